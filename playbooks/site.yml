@@ -84,6 +84,11 @@
       ansible.builtin.import_role: {name: llamaherd.cluster.gateway}
       tags: [gateway]
       when: __llamaherd_manages_hosts and not __llamaherd_runs_job
+    - name: Note who is absent, and forget the hosts that have left
+      llamaherd.cluster.roster:
+      run_once: true
+      tags: [roster]
+      when: not __llamaherd_runs_job
     - name: Add the dashboard
       tags: [dashboard]
       when: __llamaherd_has_k3s

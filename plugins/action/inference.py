@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.errors import HerdError, Refusal
+from ..module_utils.errors import DoesNotFit, HerdError, Refusal
 from ..plugin_utils import catalog, gateway
 from ..plugin_utils.action import ClusterAction
 from ..plugin_utils.batch.follow import refuse_during_job
@@ -37,7 +37,12 @@ class ActionModule(ClusterAction):
             "plan": self._plan,
             "bench": self._bench,
         }
-        return {"changed": False, **operations[operation](self._cluster(), **arguments)}
+        try:
+            return {"changed": False, **operations[operation](self._cluster(), **arguments)}
+        except DoesNotFit as refusal:
+            away = [*self.cluster["absent"], *self.cluster["departed"]]
+            message = f"Without {', '.join(away)}: {refusal}" if away else str(refusal)
+            return {"failed": True, "refused": True, "lacks_nodes": bool(away), "msg": message}
 
     def _cluster(self) -> Cluster:
         facts, nodes = self.cluster["hosts"], self.cluster["nodes"]
@@ -47,6 +52,7 @@ class ActionModule(ClusterAction):
             **self.applied.get("engines", {}),
             **{it.name: found for it, found in zip(remotes, installed, strict=True)},
         }
+        changeable = {*self.hosts_in_play, *self.cluster["vacating"]}
         hosts = {
             name: Host(
                 remote=self.remote(name),
@@ -54,16 +60,18 @@ class ActionModule(ClusterAction):
                 engine=engines.get(name) or {},
                 mount_dir=self.mount_dir(name),
                 reserve=int(self.setting(name, "llamaherd_reserve_gib") * GIB),
-                in_play=name in self.hosts_in_play,
+                in_play=name in changeable,
             )
             for name in facts
-            if name in self.hosts_in_play or (facts[name]["probed"] and (name in engines or name == self.controller))
+            if name in changeable
+            or (facts[name]["probed"] and (name == self.controller or (name in engines and name in nodes)))
         }
         if self.controller not in hosts:
             raise Refusal(f"{self.controller}: the controller has never been set up. Run once without --limit.")
         known = [name for name in nodes if name in hosts and (hosts[name].in_play or hosts[name].engine)]
         runtime = self.setting(self.controller, "inference_runtime")
-        return Cluster(hosts, known, hosts[self.controller], self.store, self.state, runtime, self.progress)
+        controller, absent = hosts[self.controller], self.cluster["absent"]
+        return Cluster(hosts, known, controller, self.store, self.state, runtime, self.progress, absent)
 
     def _with_pods(self, cluster: Cluster) -> Cluster:
         kubectl = Kubectl.of(self) if cluster.runtime == "kubernetes" else None
@@ -97,10 +105,19 @@ class ActionModule(ClusterAction):
                 "This machine alone serves one model at a time. For more, make a cluster with `llamaherd init`."
             )
         gateway.listener(self.controller, cluster.controller.facts, self.settings(self.controller, "gateway_"))
+        if wanted and not cluster.nodes:
+            raise DoesNotFit("No node is left to serve on.")
         requests = [self._request(cluster, model) for model in wanted]
-        if not all(map(self._is_stored, wanted)) and all(map(knows_gpu_memory, cluster.nodes)):
+        if not all(map(knows_gpu_memory, cluster.nodes)):
+            return {}
+        if not all(map(self._is_stored, wanted)):
             candidates(requests[0], self._convergence(cluster, check_mode=True).nodes(requests[0]), requests[1:])
+        elif self.cluster["departed"] and all(host.engine for host in cluster.nodes):  # before they lose the store
+            self._convergence(cluster, check_mode=True).pending(self._orders(cluster))
         return {}
+
+    def _orders(self, cluster: Cluster) -> list[Order]:
+        return [Order.of(model, self.stored, cluster.has_gateway) for model in self._wanted()]
 
     def _serve(self, cluster: Cluster, program_is_current: bool = True) -> dict[str, Any]:
         wanted = self._wanted()
@@ -110,9 +127,10 @@ class ActionModule(ClusterAction):
             return {"changed": True, "msg": "The models will be planned once they and llama.cpp are in place."}
         if missing:
             raise HerdError(f"Still missing: {', '.join(missing)}. Run those tags first, or all of them.")
+        self.hold_lock()  # again, as it does not outlast a laptop's sleep during the builds
         refuse_during_job(cluster.controller.remote)
         convergence = self._convergence(self._with_pods(cluster), self.check_mode)
-        changed = convergence.run([Order.of(model, self.stored, cluster.has_gateway) for model in wanted])
+        changed = convergence.run(self._orders(cluster), lambda _: [])
         notices = convergence.notices + [
             f"{name!r} keeps its plan, although a faster one may exist now: measuring would pause it. "
             "Allow that with `llamaherd up --yes`, or with inference_interrupt=true."

@@ -1,4 +1,4 @@
-"""Install llamaherd-node and its folders on every host of the play."""
+"""Install llamaherd-node and its folders on every host whose services may change."""
 
 import hashlib
 from typing import Any
@@ -32,4 +32,5 @@ class ActionModule(ClusterAction):
                 remote.shell(_INSTALL, remote.data_dir, group, login_group, stdin=program)
             return differs
 
-        return {"changed": any(in_parallel(install, [self.remote(name) for name in self.hosts_in_play]))}
+        remotes = [self.remote(name) for name in (*self.hosts_in_play, *self.cluster["vacating"])]
+        return {"changed": any(in_parallel(install, remotes))}

@@ -10,45 +10,71 @@ from ansible.errors import AnsibleError
 
 from ..module_utils.errors import HerdError, Refusal
 from ..plugin_utils.action import ClusterAction, plain
-from ..plugin_utils.kubernetes import membership
-from ..plugin_utils.preflight import inventory
+from ..plugin_utils.kubernetes import kubectl, membership
+from ..plugin_utils.preflight import inventory, roster
 from ..plugin_utils.preflight.findings import Findings, refusal_text
 from ..plugin_utils.preflight.review import Member, Review
+from ..plugin_utils.serving import converge
 from ..plugin_utils.settings import defaults
-
-RECORD = "hosts.json"
 
 
 class ActionModule(ClusterAction):
-    def execute(self, always_describe: bool = False, **_: Any) -> dict[str, Any]:
+    def execute(self, always_describe: bool = False, locks: bool = True, **_: Any) -> dict[str, Any]:
         self.problems, self.notices = Findings(), Findings()
-        names = list(dict.fromkeys(self.group("controller") + self.group("nodes")))
-        self._check_layout(names)
-        settings = self._settings(names)
-        recorded = self._recorded() if set(names) - set(self.hosts_in_play) else {}
-        members = [self._member(name, settings[name], recorded.get(name)) for name in names]
-        review = Review(members, self.problems, self.notices)
-        controller = next(iter(self.group("controller")), None)
-        k3s = self._k3s(review.hosts, settings)
-        cluster = {"controller": controller, "nodes": self.group("nodes"), "hosts": review.hosts, "k3s": k3s}
-        without_python = [name for name in self.hosts_in_play if self._facts(name)["llamaherd_visit"]["needs_python"]]
+        listed = list(dict.fromkeys(self.group("controller") + self.group("nodes")))
+        self._check_layout(listed)
+        settings = self._settings(listed)
+        recorded = {name: it for name, it in self._read(roster.RECORD).get("hosts", {}).items() if it["probed"]}
+        applied = self._read(converge.RECORD)
+        roll = self._roll(settings, recorded, applied)
+        names = [name for name in listed if name not in roll.untouched or (name in recorded and name in roll.members)]
+        members = [self._member(name, settings[name], recorded.get(name), roll) for name in names]
+        hosts = Review(members, self.problems, self.notices).hosts
+        cluster = {
+            "controller": roll.controller or None,
+            "nodes": roll.serving,
+            "hosts": hosts,
+            "k3s": self._k3s(hosts, settings, {it.name for it in members if it.visited}),
+            "absent": roll.absent,
+            "untouched": roll.untouched,
+            "vacating": [name for name in applied.get("services", {}) if self._can_be_vacated(name, roll)],
+            "departed": roll.departed,
+        }
+        without_python = [it.name for it in members if it.visited and self._visit(it.name)["needs_python"]]
         for name in without_python:
             self.notices.add(name, ["it has no Python new enough for Ansible, so up installs a private one first."])
 
-        problems = self.problems.lines()
-        result: dict[str, Any] = {"changed": False, "problems": problems, "notices": self.notices.lines()}
+        problems, absences = self.problems.lines(), [roster.explanation(*it) for it in roll.absent.items()]
+        result: dict[str, Any] = {"changed": False, "problems": problems, "notices": self.notices.lines() + absences}
         if always_describe or not problems:  # Ansible prints all of a failed result, which would bury the message
             result["ansible_facts"] = {"llamaherd_cluster": cluster}
         if problems:
             return {**result, "failed": True, "refused": True, "msg": refusal_text(problems)}
-        if not self.check_mode and not without_python:
-            self._record(review.hosts)
+        if locks:
+            self.hold_lock()
+        if locks and not self.check_mode and not without_python:
+            # Notes of what was seen, not a setting of any host, so this never counts as a change.
+            self.state.write(roster.RECORD, {"hosts": {**{name: recorded[name] for name in roll.departed}, **hosts}})
         return result
 
-    def _k3s(self, hosts: dict[str, Any], settings: dict[str, dict[str, Any]]) -> membership.Membership:
+    def _roll(self, settings: dict[str, Any], recorded: dict[str, Any], applied: dict[str, Any]) -> roster.Roster:
+        controller = next(iter(self.group("controller")), "")
+        wishes = {it: settings.get(controller, defaults())[f"llamaherd_{it}"] for it in ("pause", "resume", "leave")}
+        answers = {name: self._visit(name)["answers"] for name in settings if self._visit(name)}
+        roll = roster.Roster(controller, self.group("nodes"), answers, recorded, applied.get("absent", {}), **wishes)
+        k3s_servers = self._read(kubectl.RECORD).get("servers", []) if roll.leave else []
+        self.problems.add("inventory", roll.problems(k3s_servers))
+        return roll
+
+    def _can_be_vacated(self, name: str, roll: roster.Roster) -> bool:
+        """A paused host is left alone, but for stopping what it still runs."""
+        visit = self._visit(name) if name in roll.absent and name != roll.controller else None
+        return bool(visit and not visit["problem"])
+
+    def _k3s(self, hosts: dict[str, Any], settings: dict[str, Any], visited: set[str]) -> membership.Membership:
         """This also takes what k3s will need off the memory that plans may use."""
         members = membership.decide(hosts, settings, self.group("k3s_servers"), self.problems, self.notices)
-        for name in members["names"].keys() & self.hosts_in_play:
+        for name in members["names"].keys() & visited:
             memory = hosts[name]["memory"]
             to_come = membership.memory_to_come(members, name, hosts[name], next(iter(settings.values())))
             memory["available"] = max(memory["available"] - to_come, 0)
@@ -56,6 +82,10 @@ class ActionModule(ClusterAction):
 
     def _facts(self, host: str) -> Any:
         return self.variables(host).get("ansible_facts", {})
+
+    def _visit(self, host: str) -> Any:
+        """None outside --limit."""
+        return self._facts(host).get("llamaherd_visit")
 
     def _check_layout(self, members: list[str]) -> None:
         groups = plain(self.task_vars["groups"])
@@ -94,35 +124,27 @@ class ActionModule(ClusterAction):
                 self.problems.add(host, [f"{name}: {error}"])
         return given
 
-    def _member(self, name: str, settings: dict[str, Any], recorded: dict[str, Any] | None) -> Member:
-        member = partial(Member, name, name in self.group("controller"), name in self.group("nodes"), settings)
+    def _member(
+        self, name: str, settings: dict[str, Any], recorded: dict[str, Any] | None, roll: roster.Roster
+    ) -> Member:
+        roles = (name in self.group("controller"), name in self.group("nodes"))
+        member = partial(Member, name, *roles, settings, recorded=recorded)
         ssh_host = str(self.variables(name).get("ansible_host", name))
-        if name not in self.hosts_in_play:
-            known = recorded if recorded and recorded["probed"] else None
-            return member(ssh_host="" if known else _resolve(ssh_host), visited=False, recorded=known)
-        facts = self._facts(name)
-        visit = plain(facts["llamaherd_visit"])
+        if name not in self.hosts_in_play or name in roll.untouched:
+            return member("" if recorded else _resolve(ssh_host), visited=False, is_absent=name in roll.untouched)
+        visit = plain(self._visit(name))
         self.problems.add(name, filter(None, [visit["problem"]]))
-        return member(ssh_host=ssh_host, sight=visit["sight"], probe=plain(facts["llamaherd_probe"]))
+        return member(ssh_host, sight=visit["sight"], probe=plain(self._facts(name)["llamaherd_probe"]))
 
-    def _recorded(self) -> dict[str, Any]:
-        """The hosts as they were last seen, for those that --limit leaves out."""
-        if not self.group("controller"):
+    def _read(self, record: str) -> dict[str, Any]:
+        """One of the controller's records, unless its own visit has said why it cannot be read."""
+        if not self.group("controller") or (self._visit(self.controller) or {}).get("problem"):
             return {}
         try:
-            return dict((self.state.read(RECORD) or {}).get("hosts", {}))
+            return self.state.read(record) or {}
         except HerdError as error:
-            if self.controller not in self.hosts_in_play:  # or else its own visit has said why
-                self.problems.add(
-                    self.controller, [f"it holds the cluster's state, so --limit needs it too ({error})."]
-                )
+            self.problems.add(self.controller, [f"it holds the cluster's state, which cannot be read ({error})."])
             return {}
-
-    def _record(self, hosts: dict[str, Any]) -> None:
-        """Notes of what was seen, not a setting of the host, so this never counts as a change."""
-        controller = self.remote(self.controller)
-        controller.shell('umask 022; mkdir -p "$1"', controller.data_dir)
-        self.state.write(RECORD, {"hosts": hosts})
 
 
 def _resolve(host: str) -> str:

@@ -14,15 +14,16 @@ from ..plugin_utils.versions import version
 
 class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
-        sight, probe, problem = None, None, ""
+        sight, probe, problem, answers = None, None, "", True
         try:
             sight = self._look()
             access.check_sudo(self.remote(self.host))
             if sight["python"] and sight["os"]["id"]:
                 probe = self._probe(sight["python"])
         except (HerdError, AnsibleError) as error:
-            problem = str(error)
-        visit = {"sight": sight, "problem": problem, "needs_python": bool(sight and not sight["python"])}
+            problem, answers = str(error), not isinstance(error, access.Silence)
+        needs_python = bool(sight and not sight["python"])
+        visit = {"sight": sight, "problem": problem, "answers": answers, "needs_python": needs_python}
         return {"changed": False, "ansible_facts": {"llamaherd_visit": visit, "llamaherd_probe": probe}}
 
     def _look(self) -> access.Sight:

@@ -18,26 +18,29 @@ fi
 
 class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
+        self.hold_lock()
         runtime, failures = self.setting(self.controller, "inference_runtime"), []
+
+        applied = self.state.read(converge.RECORD) or {}
 
         def stop(remote: Remote) -> bool:
             try:
                 is_set_up = remote.shell('[ ! -e "$1" ] || echo yes', remote.node_program)
                 return bool(is_set_up and remote.node("stop", runtime=runtime, check=self.check_mode))
             except HerdError as error:
-                failures.append(str(error))
+                if remote.name not in applied.get("absent", {}):  # or else it has no part in the plan
+                    failures.append(str(error))
                 return False
 
         changed = any(in_parallel(stop, [self.remote(name) for name in self.hosts_in_play]))
         if runtime != "process" and self.controller in self.hosts_in_play:
             changed |= bool(self.remote(self.controller).shell(_STOP_GATEWAY, "check" if self.check_mode else ""))
-        applied = self.state.read(converge.RECORD)
         if applied and not self.check_mode:
             self.state.write(converge.RECORD, {**applied, "serving": False})
         if failures:
             raise HerdError("\n".join([*failures, "The other hosts have stopped. Run this again when these are back."]))
         try:
-            return {"changed": self._remove_pods(applied or {}) or changed}
+            return {"changed": self._remove_pods(applied) or changed}
         except HerdError as error:
             return {"changed": changed, "notices": [f"Everything has stopped, but idle pods may be left: {error}"]}
 

@@ -11,3 +11,7 @@ class AddOnsFailed(HerdError):
 
 class Refusal(HerdError):
     """The request was turned down before anything changed; the CLI exits with 2."""
+
+
+class DoesNotFit(Refusal):
+    """The nodes in service cannot run the models as they are asked for."""

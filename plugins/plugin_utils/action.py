@@ -16,6 +16,7 @@ from ansible.plugins.loader import become_loader, connection_loader
 from ansible.utils.display import Display
 
 from ..module_utils.errors import HerdError, Refusal
+from . import lock
 from .preflight.specs import specs
 from .progress import progress_line
 from .remote import Remote
@@ -102,6 +103,11 @@ class ClusterAction(ActionBase):
         """The control machine's disposable files about this cluster."""
         given = self.setting(self.controller, "inference_contacts_dir")
         return Path(given or f"{self.task_vars['inventory_dir']}/.llamaherd")
+
+    def hold_lock(self) -> None:
+        """Keep other runs out until this ansible-playbook ends."""
+        if not self.check_mode:
+            lock.hold(self.remote(self.controller), os.getppid())
 
     def mount_dir(self, host: str) -> str | None:
         """Where `host` reads the store over NFS, if it does."""

@@ -2,10 +2,11 @@
 
 import re
 
-_LINE = re.compile(r"progress: \[(.+?)\] (.*)")
+_LINE = re.compile(r"progress: \[(.*?)\] (.*)")
 
 
 def progress_line(host: str, text: str) -> str:
+    """Without a host, it is an announcement that stays on the screen."""
     return f"progress: [{host}] {text}"
 
 

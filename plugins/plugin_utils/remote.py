@@ -1,5 +1,6 @@
 """Commands on a host over plain OpenSSH, for work that streams or spans hosts and so fits no Ansible task."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -18,6 +19,7 @@ SSH_FAILED = 255
 # sudo reads its password only when it needs one, so the command first skips everything up to this line.
 _INPUT_FOLLOWS = "llamaherd-input-follows"
 _SKIP_PASSWORD = f'while read -r line && [ "$line" != {_INPUT_FOLLOWS} ]; do :; done; exec "$@"'
+_WHEN_TOLD = 'IFS= read -r request; echo ready; read -r go; printf %s "$request" | "$@" > /dev/null'
 
 
 class Unreachable(HerdError):
@@ -88,6 +90,27 @@ class Remote:
     def node(self, verb: str, timeout: float | None = None, **request: Any) -> Any:
         """Ask this host's llamaherd-node; both the request and the answer are JSON."""
         return json.loads(self.run([self.node_program, verb], json.dumps(request).encode(), timeout))
+
+
+def all_or_none(commands: Sequence[tuple[Remote, Sequence[str], Any]]) -> None:
+    """Run commands, each with a JSON input. They start once all are ready, and from then on need no connection."""
+    processes = [remote.start(["sh", "-ec", _WHEN_TOLD, "sh", *argv]) for remote, argv, _ in commands]
+    try:
+        for (remote, _, request), process in zip(commands, processes, strict=True):
+            assert process.stdin
+            assert process.stdout
+            with contextlib.suppress(BrokenPipeError):  # finish says why
+                os.write(process.stdin.fileno(), f"{json.dumps(request)}\n".encode())
+            if not process.stdout.readline():
+                remote.finish(process)
+        for process in processes:
+            assert process.stdin
+            os.write(process.stdin.fileno(), b"\n")
+        for (remote, _, _), process in zip(commands, processes, strict=True):
+            remote.finish(process)
+    finally:
+        for process in processes:
+            process.kill()
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -31,6 +31,11 @@ class Records:
             raise Refusal(f"{self.host.name}: {self.path(name)} was written by a newer llamaherd. Upgrade this one.")
         return record
 
+    def prepare(self, name: str, record: dict[str, Any]) -> list[str]:
+        """Write a record aside, and return the command that puts it in place."""
+        self.write(f"{name}.next", record)
+        return ["mv", self.path(f"{name}.next"), self.path(name)]
+
     def write(self, name: str, record: dict[str, Any]) -> None:
         self.host.shell(
             'umask "$2"; mkdir -p "$(dirname "$1")"; cat > "$1.new"; sync "$1.new"; mv "$1.new" "$1"',

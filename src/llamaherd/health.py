@@ -3,10 +3,12 @@
 from typing import Any
 
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.contacts import api_key_file
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight.roster import explanation
 
 from .view import View
 
 _OF_THE_PLAN = ("context", "users", "layout", "groups", "unused")
+_FULL_DISK = 2**20
 
 
 def health(view: View) -> dict[str, Any]:
@@ -24,6 +26,11 @@ def health(view: View) -> dict[str, Any]:
         problems = [*problems, "A measurement is running. The service comes back by itself."] if problems else []
     elif not is_local and not view.overview["gateway"].get("up"):
         problems.append(f"{view.controller.name}: the gateway is not running. Start it with `llamaherd up`.")
+    problems += [
+        f"{host}: its disk is full, so logs are lost and its state may be out of date. Free some space."
+        for host, report in reports.items()
+        if report.get("disk_free", _FULL_DISK) < _FULL_DISK
+    ]
     return {
         "endpoint": view.endpoint(),
         "api_key_file": str(api_key_file(view.folder.cache)),
@@ -34,6 +41,7 @@ def health(view: View) -> dict[str, Any]:
             for name, entry in view.models.items()
         ],
         "services": services,
+        "absent": [explanation(*it) for it in view.plan.get("absent", {}).items()],
         "unreachable": {host: report["error"] for host, report in reports.items() if "error" in report},
     }
 

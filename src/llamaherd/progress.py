@@ -42,6 +42,9 @@ class Progress:
         self._role = role
 
     def _report(self, host: str, text: str) -> None:
+        if not host:
+            note(text, "yellow")
+            return
         self._doing[host] = text
         if err.is_terminal:
             return

@@ -74,7 +74,8 @@ class View:
         return [(host, service) for host, services in self.plan.get("services", {}).items() for service in services]
 
     def reports(self) -> dict[str, dict[str, Any]]:
-        """Every host's state, or its `error`."""
+        """Each host's state, or its `error`. Nodes that the plan goes without may well be off, and are not asked."""
+        hosts = [it for it in self.contacts.ssh if it == self.controller.name or it not in self.plan.get("absent", {})]
 
         def report(host: str) -> dict[str, Any]:
             try:
@@ -82,7 +83,7 @@ class View:
             except HerdError as error:
                 return {"error": str(error)}
 
-        return dict(zip(self.contacts.ssh, in_parallel(report, self.contacts.ssh), strict=True))
+        return dict(zip(hosts, in_parallel(report, hosts), strict=True))
 
     def endpoint(self) -> str | None:
         """The base URL for clients on this machine."""

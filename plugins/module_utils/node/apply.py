@@ -8,7 +8,7 @@ import json
 import shutil
 import time
 from pathlib import Path
-from typing import Iterator
+from typing import Collection, Iterator
 
 from .runtimes import Runtime, supervisor_pid
 from .service import Failure, Home, Service, write_text
@@ -16,10 +16,17 @@ from .service import Failure, Home, Service, write_text
 LEASE_SECONDS = 60
 
 
-def apply(home: Home, runtime: Runtime, services: list[Service], commit: bool, check: bool = False) -> bool:
+def apply(
+    home: Home,
+    runtime: Runtime,
+    services: list[Service],
+    commit: bool,
+    check: bool = False,
+    spare: Collection[str] = (),
+) -> bool:
     """Say whether anything changed. Plain processes run only during a trial; after it, their user starts them."""
     with _lock(home):
-        wanted = {service["name"] for service in services}
+        wanted = {*(service["name"] for service in services), *spare}
         on_demand = commit and runtime.name == "process"
         ends_trial = on_demand and home.lease_file.exists()
         unwanted = [name for name in home.services() if name not in wanted or ends_trial]
@@ -45,10 +52,21 @@ def _needs_start(home: Home, runtime: Runtime, service: Service) -> bool:
     return runtime.differs(service) or not runtime.is_running(service["name"])
 
 
+def adopt(home: Home, runtime: Runtime, services: list[Service]) -> None:
+    """Make these what a reboot or the end of the trial leads to. The others go on running until then."""
+    with _lock(home):
+        _open_lease(home, runtime)
+        _keep(home, runtime, services)
+
+
+def _keep(home: Home, runtime: Runtime, services: list[Service]) -> bool:
+    write_text(home.committed_file, json.dumps({"format": 1, "services": services}, indent=1))
+    return runtime.keep([service["name"] for service in services])
+
+
 def _commit(home: Home, runtime: Runtime, services: list[Service]) -> bool:
     names = [service["name"] for service in services]
-    write_text(home.committed_file, json.dumps({"format": 1, "services": services}, indent=1))
-    changed = runtime.keep(names)
+    changed = _keep(home, runtime, services)
     gone = [name for name in home.services() if name not in names]
     runtime.remove(gone)
     for name in gone:

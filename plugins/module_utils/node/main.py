@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from . import apply, client, firewall, head, image, permits, report, worker
+from . import apply, client, drain, firewall, head, image, permits, report, worker
 from .engine import Engine
 from .runtimes import Processes, Runtime, Systemd
 from .service import Failure, Home, read_json
@@ -45,11 +45,13 @@ def main() -> None:
 def _answer(home: Home, verb: str) -> Any:
     if verb == "status":
         return report.status(home)
-    if verb not in ("apply", "restore", "stop", "wait", "send", "image"):
+    if verb not in ("apply", "adopt", "drain", "restore", "stop", "wait", "send", "image"):
         raise Failure(_USAGE)
     request = json.load(sys.stdin)
     if verb == "send":
         return client.send_all(request["requests"], home.key_file.read_text().strip(), request["at_once"])
+    if verb == "drain":
+        return drain.drain(request["heads"], home.key_file.read_text().strip())
     if verb == "image":
         return image.prepare(home, request["check"])
     if verb == "wait":
@@ -57,9 +59,11 @@ def _answer(home: Home, verb: str) -> Any:
     runtime = _runtime(home, request["runtime"])
     if verb == "restore":
         return apply.restore(home, runtime)
+    if verb == "adopt":
+        return apply.adopt(home, runtime, request["services"])
     if verb == "stop":
         return apply.apply(home, runtime, [], commit=True, check=request["check"])
-    changed = apply.apply(home, runtime, request["services"], request["commit"], request["check"])
+    changed = apply.apply(home, runtime, request["services"], request["commit"], request["check"], request["spare"])
     if request["commit"] and not request["check"]:
         apply.drop_unused_models(home)
     if not request["commit"]:

@@ -89,11 +89,10 @@ class Handover:
         if not changed and wanted == services:
             return False
         self._await_pods(deployments)
-        stage = Stage(self.cluster, applied)
+        stage, record = Stage(self.cluster, applied), {**self.applied, "services": {**applied, **wanted}}
         with stage.trial():
             stage.run(wanted)
-            stage.commit(wanted)
-        self.cluster.state.write(converge.RECORD, {**self.applied, "services": {**applied, **wanted}})
+            stage.commit(wanted, [self.cluster.state.prepare(converge.RECORD, record)])
         return True
 
     def deployments(self, services: Services) -> list[Object]:

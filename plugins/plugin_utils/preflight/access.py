@@ -27,7 +27,10 @@ cat /etc/os-release 2>/dev/null || echo "PRETTY_NAME=$(uname -s)"
 class Cause(Enum):
     """A phrase that ssh or sudo prints, and what it means for the user."""
 
-    CHANGED_HOST_KEY = "HAS CHANGED", "its host key has changed. If you reinstalled it, run ssh-keygen -R on its name."
+    CHANGED_HOST_KEY = (
+        "HAS CHANGED",
+        "its host key has changed, or another machine has its address. If you reinstalled it, run ssh-keygen -R on it.",
+    )
     UNKNOWN_HOST_KEY = (
         "Host key verification failed",
         "its host key is not known yet. Log in once with ssh, and check the fingerprint.",
@@ -43,12 +46,19 @@ class Cause(Enum):
     NO_SUDO = "not found", "sudo is not installed. Install it, or log in as root."
 
 
+_TURNED_AWAY = (Cause.CHANGED_HOST_KEY, Cause.UNKNOWN_HOST_KEY, Cause.LOGIN_REFUSED)
+
+
 class Obstacle(Refusal):
     def __init__(self, host: Remote, error: Exception, otherwise: str) -> None:
         output = str(error).removeprefix(f"{host.name}: ")
         self.cause = next((cause for cause in Cause if cause.value[0] in output), None)
         self.said = output.splitlines()[-1].strip()
         super().__init__(f"{self.cause.value[1] if self.cause else otherwise} ({self.said})")
+
+
+class Silence(Obstacle):
+    """What a host that is switched off looks like."""
 
 
 class Login(TypedDict):
@@ -70,7 +80,9 @@ def look(host: Remote, pythons: list[str], ansible_core: tuple[int, ...]) -> Sig
     try:
         return _parse(host.shell(FIRST_LOOK, oldest_minor, *pythons, timeout=ANSWER_SECONDS))
     except Unreachable as error:
-        raise Obstacle(host, error, "it does not answer. Check that it is on, and its address.") from None
+        turned_away = any(cause.value[0] in str(error) for cause in _TURNED_AWAY)
+        kind = Obstacle if turned_away else Silence
+        raise kind(host, error, "it does not answer. Check that it is on, and its address.") from None
     except HerdError as error:
         raise Obstacle(host, error, "the login runs no commands. Log in with ssh to see why.") from None
 

@@ -21,10 +21,11 @@ class Member:
     is_node: bool
     settings: Mapping[str, Any]
     ssh_host: str = ""  # ansible_host; outside --limit, the address that it resolves to
-    visited: bool = True  # false outside --limit
+    visited: bool = True  # false outside --limit, and while it is paused or down
     sight: Sight | None = None
     probe: Probe | None = None
     recorded: Mapping[str, Any] | None = None  # its description from an earlier run
+    is_absent: bool = False
 
     @property
     def managed(self) -> bool:
@@ -32,7 +33,7 @@ class Member:
 
     @property
     def known(self) -> Mapping[str, Any]:
-        return self.probe or self.recorded or {}
+        return (self.probe if self.visited else self.recorded) or {}
 
     @property
     def public(self) -> bool:
@@ -71,7 +72,7 @@ class Review:
 
     def _describe(self, member: Member) -> dict[str, Any]:
         route, given_address = self.routes[member.name], member.settings["llamaherd_address"]
-        if member.recorded:
+        if member.recorded and not member.visited:
             return {**member.recorded, "address": given_address or member.recorded["address"], "route": route}
         if member.sight:
             self.problems.add(
@@ -103,6 +104,10 @@ class Review:
         else:
             interface = addresses.best_interface(member.name, self.interfaces, sight["ssh_address"])
             address = interface["address"] if interface else ""
+        if member.recorded and address and address != member.recorded["address"]:
+            moved = f"its address has changed from {member.recorded['address']} to {address}."
+            fix = "`up` repairs the exports, the firewall and the plan. Reserve the address in your DHCP server."
+            self.notices.add(member.name, [f"{moved} {fix}"])
         if interface and interface["kind"] == "wireless" and member.is_node and len(self.members) > 1:
             self.notices.add(member.name, ["it is on Wi-Fi. A model split across hosts is much faster on a cable."])
         return {
@@ -138,8 +143,9 @@ class Review:
             return Backends()
 
     def _check_addresses(self) -> None:
-        in_use = [host["address"] for host in self.hosts.values()]
-        for member in self.members:
+        present = [member for member in self.members if not member.is_absent]  # another may have its address by now
+        in_use = [self.hosts[member.name]["address"] for member in present]
+        for member in present:
             address = self.hosts[member.name]["address"]
             if member.visited and not member.probe and not address:
                 continue  # what kept us from probing it has been reported

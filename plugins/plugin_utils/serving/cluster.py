@@ -47,6 +47,7 @@ class Cluster:
     state: Records
     runtime: str
     progress: Callable[[str, str], None]
+    absent: Mapping[str, str]  # why each node that is no part of `node_names` is left out
     in_pods: Collection[str] = ()  # the services that have a pod to run in
 
     @property

@@ -1,19 +1,22 @@
 """Bring what the cluster serves in line with what is wanted, measuring only what has changed."""
 
+import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils.errors import HerdError, Refusal
+from ...module_utils.errors import DoesNotFit, HerdError, Refusal
 from ..digest import digest
 from ..planning.hardware import Node, after_holding, free_memory
 from ..planning.plan import Group, Request, describe, fit_in, held_by
 from ..planning.planner import candidates
 from ..planning.report import report
+from ..transfer import NoRoom
 from . import calibrate, measure
 from .cluster import Cluster
 from .order import Order
+from .outgoing import Outgoing
 from .replica import Allocator, Replica
 from .stage import Services, Stage
 from .survey import survey
@@ -23,6 +26,9 @@ from .tune import Tuning, untried_choice
 RECORD = "plan.json"
 _TUNED_RECORD = "tuned.json"
 _MOST_REMEMBERED = 32
+
+# Readies the gateway for a plan's record, and returns the controller's commands that switch it over.
+Rerouting = Callable[[Mapping[str, Any]], list[list[str]]]
 
 
 @dataclass(frozen=True)
@@ -51,25 +57,51 @@ class Convergence:
     def _measures(self) -> bool:
         return self.may.tune_seconds > 0 and not self.cluster.is_limited
 
-    def run(self, orders: Sequence[Order]) -> bool:
-        """Say whether anything changed. If this fails, what was served before is served again."""
+    def pending(self, orders: Sequence[Order]) -> list[Order]:
+        """The models that need a new plan, largest first. This refuses those that cannot have one."""
         pending = sorted(
             (order for order in orders if not self._keep(order)), key=lambda it: -sum(it.request.model.layer_bytes)
         )
         self._check(pending)
+        return pending
+
+    def run(self, orders: Sequence[Order], reroute: Rerouting) -> bool:
+        """Say whether anything changed. If this fails, what was served before is served again."""
+        pending = self.pending(orders)
         if self.check_mode:
             return bool(pending) or self.stage.differs(self.stage.services(self.replicas))
-        with self.stage.trial():
-            for index, order in enumerate(pending):
-                self._decide(order, orders, [later.request for later in pending[index + 1 :]])
-            services = self.stage.services(self.replicas)
-            changed = self.stage.differs(services)
-            if changed or pending:
-                self._start(pending)
-                self.stage.commit(services)
-            elif self.cluster.has_gateway:
+        free = free_memory(survey(self.cluster, {}, ""))
+        self.stage.outgoing = Outgoing(self.cluster, self.applied, set(self.entries), free)
+        try:
+            with self.stage.trial():
+                return self._change(orders, pending, reroute)
+        except NoRoom as error:
+            raise Refusal(str(error)) from None
+        except HerdError:
+            self._await_restored()
+            raise
+
+    def _change(self, orders: Sequence[Order], pending: Sequence[Order], reroute: Rerouting) -> bool:
+        for index, order in enumerate(pending):
+            self._decide(order, orders, [later.request for later in pending[index + 1 :]])
+        services = self.stage.services(self.replicas)
+        if pending or self.stage.differs(services):
+            self._start(pending)
+            record = self._record(orders, services)
+            self.stage.commit(services, [self.cluster.state.prepare(RECORD, record), *reroute(record)])
+            return True
+        if self.cluster.has_gateway:
+            self.stage.wait(services)
+        if (record := self._record(orders, services)) != self.applied:
+            self.cluster.state.write(RECORD, record)
+        return record != self.applied
+
+    def _await_restored(self) -> None:
+        services = self.applied["services"] if self.applied.get("serving") else {}
+        # A plan that has lost a host will not come back.
+        if self.stage.was_restored and all(name in self.cluster.hosts for name in services if services[name]):
+            with contextlib.suppress(HerdError):
                 self.stage.wait(services)
-        return self._record(orders, services) or changed
 
     def nodes(self, request: Request, memory: str = "available") -> list[Node]:
         """What the models placed so far leave."""
@@ -85,21 +117,34 @@ class Convergence:
     def _tuning_key(self, order: Order, orders: Sequence[Order]) -> str:
         return digest([order.fingerprint, sorted(other.fingerprint for other in orders), self.hardware])
 
+    def _applied_replicas(self, order: Order) -> list[Replica]:
+        """None unless the applied plan is for this very order."""
+        entry = self.applied.get("models", {}).get(order.served.name)
+        records = entry["replicas"] if entry and entry["request"] == order.fingerprint else []
+        return [Replica.from_dict(order.served, record) for record in records]
+
+    def _may_pause(self, order: Order) -> bool:
+        return self.may.interrupt or not (self._applied_replicas(order) and self.applied["serving"])
+
     def _keep(self, order: Order) -> bool:
-        name = order.served.name
-        entry = self.applied.get("models", {}).get(name)
-        if not entry or entry["request"] != order.fingerprint:
+        name, replicas = order.served.name, self._applied_replicas(order)
+        if not replicas or not _can_run([replica.group for replica in replicas], self.nodes(order.request, "total")):
             return False
-        replicas = [Replica.from_dict(order.served, record) for record in entry["replicas"]]
-        if not _can_run([replica.group for replica in replicas], self.nodes(order.request, "total")):
+        entry = self.applied["models"][name]
+        if not self.cluster.is_limited and set(entry.get("without", [])) & set(self.cluster.node_names):
             return False
         if self._measures and (self.may.retune or entry["hardware"] != self.hardware):
-            if self.may.interrupt or not self.applied["serving"]:
+            if self._may_pause(order):
                 return False
-            self.wants_interruption.append(name)
+            self._ask_to_measure(name)
         self.entries[name] = entry
         self.replicas += replicas
         return True
+
+    def _ask_to_measure(self, name: str) -> None:
+        """Not while nodes are away, since the result would not last."""
+        if self.may.retune or not self.cluster.absent:
+            self.wants_interruption.append(name)
 
     def _check(self, pending: Sequence[Order]) -> None:
         """Refuse before anything that runs is touched."""
@@ -108,38 +153,47 @@ class Convergence:
                 candidates(order.request, self.nodes(order.request), [later.request for later in pending[1:]])
         except Refusal as refusal:
             others = f" That is beside {', '.join(map(repr, self.entries))}; `up --retune` plans all models anew."
-            raise Refusal(f"{refusal}{others if self.entries else ''}") from None
+            raise DoesNotFit(f"{refusal}{others if self.entries else ''}") from None
         head = next((host for host in self.cluster.nodes if host.engine["head"] and host.in_play), None)
         for served in (order.served for order in pending if order.served.extra_args and head):
             assert head
             try:
-                head.remote.run([f"{head.engine['dir']}/llama", "serve", *served.extra_args, "--help"])
+                head.remote.run([f"{head.engine['dir']}/llama", "serve", "--help", *served.extra_args])
             except HerdError as error:
                 raise Refusal(f"llama.cpp does not accept the extra_args of {served.name!r}. {error}") from None
 
     def _decide(self, order: Order, orders: Sequence[Order], later: Sequence[Request]) -> None:
+        """A model that is served but has lost or regained a node moves at once, on what was measured before."""
         choice = None if self.may.retune else self.known_choice(order, orders)
-        if not choice:
-            choice = self._choose(order, later, self.may.tune_seconds / len(orders))
-            if self._measures:
-                remembered = [
-                    *(self.cluster.state.read(_TUNED_RECORD) or {}).items(),
-                    (self._tuning_key(order, orders), choice),
-                ]
-                self.cluster.state.write(_TUNED_RECORD, dict(remembered[-_MOST_REMEMBERED:]))
-        replicas = [self.ports.replica(order.served, Group.from_dict(group)) for group in choice["groups"]]
+        is_known, measures = bool(choice), not choice and self._measures and self._may_pause(order)
+        choice = choice or self._choose(order, later, self.may.tune_seconds / len(orders) if measures else 0)
+        if measures:
+            remembered = [
+                *(self.cluster.state.read(_TUNED_RECORD) or {}).items(),
+                (self._tuning_key(order, orders), choice),
+            ]
+            self.cluster.state.write(_TUNED_RECORD, dict(remembered[-_MOST_REMEMBERED:]))
+        elif self._measures and not is_known:
+            self._ask_to_measure(order.served.name)
+        running = {} if measures else {replica.group: replica for replica in self._applied_replicas(order)}
+        groups = map(Group.from_dict, choice["groups"])
+        replicas = [running.get(group) or self.ports.replica(order.served, group) for group in groups]
         self.replicas += replicas
         self.entries[order.served.name] = {
             "request": order.fingerprint,
             "source_key": order.source_key,
-            "hardware": self.hardware if self._measures else "",
+            "hardware": self.hardware if measures or is_known else "",
+            "without": list(self.cluster.absent),
             "report": {**choice, "model": order.served.name},
             "replicas": [replica.to_dict() for replica in replicas],
         }
 
     def _choose(self, order: Order, later: Sequence[Request], seconds: float) -> dict[str, Any]:
+        """With no `seconds` to measure in, predictions decide."""
         request = order.request
-        if self._measures:
+        if seconds:
+            if self.may.interrupt:  # its requests would disturb the measurements
+                self.stage.outgoing.stop("Measuring needs the devices")
             calibration = calibrate.Calibration(
                 self.stage, self.ports, self.replicas, self.nodes(request), weight_type(request.model)
             )
@@ -149,7 +203,7 @@ class Convergence:
         nodes = self.nodes(request)
         options = candidates(request, nodes, later)
         tuning = Tuning(self.stage, self.ports, self.replicas, order.served, request, time.monotonic() + seconds)
-        layout = tuning.choose(nodes, options) if self._measures else untried_choice(options)
+        layout = tuning.choose(nodes, options) if seconds else untried_choice(options)
         return report(request, nodes, layout, options, tuning.measured)
 
     def _start(self, pending: Sequence[Order]) -> None:
@@ -164,20 +218,19 @@ class Convergence:
             if is_new:
                 entry["decode_tps"] = speeds[0]
 
-    def _record(self, orders: Sequence[Order], services: Services) -> bool:
-        models = {order.served.name: self.entries[order.served.name] for order in orders}
-        outside = {
-            name: wanted for name, wanted in self.applied.get("services", {}).items() if name in self.cluster.hosts
+    def _record(self, orders: Sequence[Order], services: Services) -> dict[str, Any]:
+        others: Services = {
+            name: wanted if name in self.cluster.hosts else []
+            for name, wanted in self.applied.get("services", {}).items()
+            if name in self.cluster.hosts or name in self.cluster.absent
         }
-        record = {
+        return {
             "serving": self.cluster.has_gateway,
-            "models": models,
-            "services": {**outside, **services},
+            "models": {order.served.name: self.entries[order.served.name] for order in orders},
+            "services": {**others, **services},
             "engines": {host.name: host.engine for host in self.cluster.nodes},
+            "absent": dict(self.cluster.absent),
         }
-        if record != self.applied:
-            self.cluster.state.write(RECORD, record)
-        return record != self.applied
 
 
 def _can_run(groups: Sequence[Group], nodes: Sequence[Node]) -> bool:

@@ -12,11 +12,12 @@ from ...module_utils.errors import HerdError, Refusal
 from ...module_utils.node.apply import LEASE_SECONDS
 from ...module_utils.node.service import USER, Service
 from ..catalog import StoredFile
-from ..remote import in_parallel
+from ..remote import all_or_none, in_parallel
 from ..store import Records
 from ..transfer import NoRoom
 from ..units import size_text
 from .cluster import Cluster, Host
+from .outgoing import Outgoing
 from .replica import Replica
 from .services import services_of
 
@@ -49,7 +50,10 @@ class Stage:
     def __init__(self, cluster: Cluster, applied: Mapping[str, list[Service]], check_mode: bool = False) -> None:
         self.cluster = cluster
         self._applied, self._check_mode = applied, check_mode
-        self._on_trial: Services = {}
+        self.outgoing = Outgoing(cluster, {}, (), {})
+        self.was_restored = False
+        self._on_trial: dict[str, object] = {}  # what each host was last told
+        self._spared: Services = {}
         self._paths: dict[tuple[str, str], str] = {}
         self._key = "" if check_mode else api_key(cluster.state)
         self._with_key: set[str] = set()
@@ -74,29 +78,45 @@ class Stage:
         return self._apply(services, commit=True, check=True)
 
     def show(self, replicas: Sequence[Replica]) -> None:
-        """Within `trial`: run these replicas and no others, and return when all are ready."""
-        self.run(self.services(replicas))
+        """Within `trial`: run these replicas, and return when all are ready. Only outgoing ones stay beside them."""
+        services = self.services(replicas)
+        self._spared = self.outgoing.beside(replicas)
+        self.run(services)
 
     def run(self, services: Services) -> None:
         """A model with a service that moves into or out of a pod is stopped first."""
         was_in_pod = {it["name"]: it.get("in_pod", False) for it in chain(*self._applied.values())}
         moving = {it["model"] for it in chain(*services.values()) if was_in_pod.get(it["name"]) == (not it["in_pod"])}
-        if moving and services != self._on_trial:  # or a head could look ready while its worker is being replaced
+        if moving and self._changing(services):  # or a head could look ready while its worker is being replaced
             self._run({name: [it for it in listed if it["model"] not in moving] for name, listed in services.items()})
         self._run(services)
 
     def _run(self, services: Services) -> None:
-        changing = {name: wanted for name, wanted in services.items() if self._on_trial.get(name) != wanted}
-        self._on_trial = {**self._on_trial, **{name: [] for name in changing}}
+        changing = self._changing(services)
+        self._on_trial |= dict.fromkeys(changing)
         self._apply(changing, commit=False)
         self.wait(changing)
-        self._on_trial = services
+        self._on_trial |= {name: (wanted, self._spared.get(name)) for name, wanted in changing.items()}
+
+    def _changing(self, services: Services) -> Services:
+        return {name: it for name, it in services.items() if self._on_trial.get(name) != (it, self._spared.get(name))}
 
     def wait(self, services: Services) -> None:
-        heads = {name: [it for it in wanted if it["role"] == "head"] for name, wanted in services.items()}
-        in_parallel(lambda name: self._ask(name, "wait", services=heads[name]), filter(heads.get, heads))
+        heads = _heads(services)
+        in_parallel(lambda name: self._ask(name, "wait", services=heads[name]), heads)
 
-    def commit(self, services: Services) -> None:
+    def commit(self, services: Services, on_controller: Sequence[Sequence[str]]) -> None:
+        """The hosts, and the controller with its own commands, change over as one, even if this run is killed."""
+        remotes = {name: self.cluster.hosts[name].remote for name in services}
+        all_or_none(
+            [(self.cluster.controller.remote, argv, None) for argv in on_controller]
+            + [
+                (it, [it.node_program, "adopt"], {"runtime": self.cluster.runtime, "services": services[name]})
+                for name, it in remotes.items()
+            ]
+        )
+        heads, self._spared = _heads(self._spared), {}
+        in_parallel(lambda name: self._ask(name, "drain", heads=heads[name]), heads)
         self._apply(services, commit=True)
         self._on_trial = {}
 
@@ -108,7 +128,7 @@ class Stage:
             with contextlib.suppress(HerdError):
                 self._ask(name, "restore", runtime=self.cluster.runtime)
 
-        in_parallel(restore, self._on_trial)
+        self.was_restored |= bool(in_parallel(restore, self._on_trial))
         self._on_trial = {}
 
     @contextlib.contextmanager
@@ -137,8 +157,12 @@ class Stage:
         return list(self._ask(sender or self.cluster.controller.name, "send", requests=requests, at_once=at_once))
 
     def _apply(self, services: Services, commit: bool, check: bool = False) -> bool:
-        request = {"runtime": self.cluster.runtime, "commit": commit, "check": check}
-        return any(in_parallel(lambda name: self._ask(name, "apply", services=services[name], **request), services))
+        def apply(name: str) -> bool:
+            spare = [] if commit else [service["name"] for service in self._spared.get(name, [])]
+            request = {"runtime": self.cluster.runtime, "commit": commit, "check": check, "spare": spare}
+            return bool(self._ask(name, "apply", services=services[name], **request))
+
+        return any(in_parallel(apply, services))
 
     def _ask(self, name: str, verb: str, **request: Any) -> Any:
         return self.cluster.hosts[name].remote.node(verb, **request)
@@ -175,6 +199,11 @@ class Stage:
                 raise
             return mounted
         return copies
+
+
+def _heads(services: Services) -> Services:
+    heads = {name: [it for it in wanted if it["role"] == "head"] for name, wanted in services.items()}
+    return {name: found for name, found in heads.items() if found}
 
 
 def _files(replica: Replica) -> tuple[Sequence[StoredFile], Sequence[StoredFile]]:

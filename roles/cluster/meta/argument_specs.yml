@@ -30,6 +30,21 @@ argument_specs:
         description: System memory of this host that plans leave free, on top of what is already in use.
         type: float
         default: 0
+      llamaherd_pause:
+        description: For one run. Nodes to take out of service until they are resumed.
+        type: list
+        elements: str
+        default: []
+      llamaherd_resume:
+        description: For one run. Paused nodes to take back.
+        type: list
+        elements: str
+        default: []
+      llamaherd_leave:
+        description: For one run. Nodes to treat as deleted from the inventory, so that they can be reset.
+        type: list
+        elements: str
+        default: []
       inference_mode:
         description: With rpc the models are served. With mpi, one of them answers a file of prompts.
         type: str

@@ -2,6 +2,10 @@
 - name: Look at every host and check it
   ansible.builtin.import_tasks: check.yml
 
+- name: Go on without the nodes that are paused, down or leaving
+  ansible.builtin.meta: end_host
+  when: inventory_hostname in ansible_facts.llamaherd_cluster.untouched
+
 - name: Give hosts with too old a Python a private one
   ansible.builtin.include_tasks:
     file: python.yml
