@@ -1,0 +1,24 @@
+mount_dir=$(findmnt --fstab -O x-llamaherd -no TARGET) || :
+if [ "$mount_dir" ] && found "the mount $mount_dir"; then
+    for kind in mount automount; do
+        systemctl stop -- "$(systemd-escape --path --suffix=$kind "$mount_dir")" || :
+    done
+    sed -i --follow-symlinks '/^[^#].*,x-llamaherd\b/d' /etc/fstab
+    systemctl daemon-reload
+    rmdir "$mount_dir" 2> /dev/null || :
+fi
+
+exports=/etc/exports.d/llamaherd.exports
+if [ -e $exports ] && found "the export of the store"; then
+    rm $exports
+    exportfs -ra
+    [ "$(exportfs)" ] || systemctl -q disable --now nfs-server.service
+fi
+
+if [ -e "$data/power/restore" ] && found "the power settings"; then
+    sh "$data/power/restore" 2>&1 | sed 's/^/notice: /'
+fi
+
+if getent passwd llamaherd | grep -q :/nonexistent: && found "the user llamaherd"; then
+    userdel --force llamaherd
+fi

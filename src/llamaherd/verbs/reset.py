@@ -1,0 +1,49 @@
+import contextlib
+import shutil
+from typing import Annotated
+
+from typer import Option
+
+from ..options import AskBecomePass, AskVaultPass, Inventory, Json
+
+
+def reset(
+    inventory: Inventory = None,
+    limit: Annotated[str | None, Option(metavar="HOST,...", help="Only these nodes; the others go on serving.")] = None,
+    models: Annotated[bool, Option("--models", help="Also delete the store, and unfinished batches.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    as_json: Json = False,
+    ask_become_pass: AskBecomePass = False,
+    ask_vault_pass: AskVaultPass = False,
+) -> None:
+    """Remove what was installed. Models stay unless you say otherwise."""
+    from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import AddOnsFailed, Refusal
+
+    from ..folder import Folder
+    from ..output import agreed, print_json, say
+    from ..runner import Runner
+    from ..vacating import vacate
+    from .down import close_every_tunnel
+
+    if limit is not None and (models or not limit.strip(", ")):
+        raise Refusal("--limit needs the names of nodes, and goes without --models: the store is on the controller.")
+    folder = Folder.find(inventory)
+    where = limit or ("this machine" if folder.is_local else f"every host of {folder.path}")
+    what = "its services, its k3s with all workloads, and " + (
+        "ALL STORED MODELS" if models else "its files but models"
+    )
+    if not yes and not agreed(f"Remove llamaherd from {where}, with {what}?"):
+        raise Refusal("Nothing was removed. Confirm in a terminal, or with --yes.")
+    runner = Runner(folder, ask_become_pass, ask_vault_pass)
+    if limit:
+        with contextlib.suppress(AddOnsFailed):  # the plan has moved all the same
+            vacate(runner, False, "nfs_server,roster", llamaherd_leave=limit.replace(",", " ").split())
+    outcome = runner.run("reset", *(("--limit", limit) if limit else ()), reset_confirm=True, reset_models=models)
+    if not limit:
+        close_every_tunnel(folder)
+        shutil.rmtree(folder.cache)
+    if as_json:
+        print_json({"removed": outcome.value("removed")})
+        return
+    for host, removed in outcome.value("removed").items():
+        say(f"{host}: {'reset' if removed else 'nothing was installed'}")
