@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import logging
 import os
@@ -25,6 +26,7 @@ _KEY_HINT = re.compile(r"(api_keys: ).*")  # llama.cpp logs the key's last chara
 def open_log(home: Home, name: str) -> logging.Logger:
     handler = RotatingFileHandler(home.run_dir(name) / "log", maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logging.raiseExceptions = False  # on a full disk, every line would bring a traceback
     log = logging.getLogger(name)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -58,12 +60,14 @@ class Engine:
         own = proc.usage(os.getpid())
         assert own
         self._state = {"state": state, "detail": detail, "error": error, "since": time.time(), "engine_pid": self.pid}
-        write_text(self.folder / "state.json", json.dumps({**self._state, "pid": os.getpid(), "started": own.started}))
+        record = json.dumps({**self._state, "pid": os.getpid(), "started": own.started})
+        with contextlib.suppress(OSError):  # a full disk is no reason to stop serving
+            write_text(self.folder / "state.json", record)
 
     def start(self) -> None:
-        # LLAMA_ARG_* variables would act as extra arguments, and a user's own must not reach a planned process.
+        # LLAMA_ARG_* variables and config.ini act as extra arguments, and a user's must not reach a planned process.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
-        folders = dict.fromkeys(("HOME", "LLAMA_CACHE", "XDG_CACHE_HOME"), str(self.folder))
+        folders = dict.fromkeys(("HOME", "LLAMA_CACHE", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"), str(self.folder))
         # With restore_signals off, SIGPIPE stays ignored; otherwise it kills a worker whose head has gone.
         self._process = subprocess.Popen(
             self.service["argv"],
