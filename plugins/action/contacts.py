@@ -11,8 +11,7 @@ class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
         remotes = [self.remote(name) for name in dict.fromkeys(self.group("controller") + self.group("nodes"))]
         if not self.check_mode:
-            contacts = Contacts(
-                self.controller, {it.name: list(it.ssh) for it in remotes}, {it.name: it.data_dir for it in remotes}
-            )
+            ssh, data_dirs = {it.name: list(it.ssh) for it in remotes}, {it.name: it.data_dir for it in remotes}
+            contacts = Contacts(self.controller, ssh, data_dirs, self.store.folder)
             contacts.save(self.cache_dir, stored_api_key(self.state))
         return {"changed": False}  # a disposable cache is no change to the cluster

@@ -1,26 +1,47 @@
-"""Bring the wanted models into the controller's store: `step: start` checks them, `step: finish` waits for them."""
+"""Bring the wanted models into the controller's store: `step: start` checks them, `step: finish` waits for them.
+
+With `pull`, a list of entries from a command line, those are fetched instead, and stored ones are brought up to date.
+"""
 
 from pathlib import Path
 from typing import Any
 
+from ..module_utils.gguf_types import ARCHITECTURES
+from ..plugin_utils import catalog
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.catalog import wanted_models
-from ..plugin_utils.engine_source import stored_source
-from ..plugin_utils.fetch.conversion import Converter, Machine
+from ..plugin_utils.engine_source import Source, stored_source
+from ..plugin_utils.fetch.conversion import WRITTEN_DIRECTLY, Converter, Machine
 from ..plugin_utils.fetch.fetcher import Fetcher
-from ..plugin_utils.fetch.origin import shown
+from ..plugin_utils.fetch.origin import PAIR, shown
+from ..plugin_utils.naming import short_name
+from ..plugin_utils.serving import converge
+from ..plugin_utils.serving.order import wanted_as_typed
 from ..plugin_utils.transfer import File
 
 
 class ActionModule(ClusterAction):
-    def execute(self, **arguments: Any) -> dict[str, Any]:
-        sources = [source for model in wanted_models(arguments["models"]) for source in model.sources]
-        fetcher = self._fetcher()
-        missing = fetcher.missing(sources)
-        if not self.check_mode:
-            step = {"start": fetcher.start, "finish": fetcher.finish}[arguments["step"]]
-            step(missing)
-        return {"changed": bool(missing), "fetching": [shown(item.source) for item in missing]}
+    def execute(self, pull: list[dict[str, Any]] | None = None, **arguments: Any) -> dict[str, Any]:
+        wanted, fetcher = catalog.wanted_models(arguments["models"]), self._fetcher()
+        if pull:
+            stored = catalog.stored_models(self.store)
+            wanted = [wanted_as_typed(arguments["models"], entry, stored) for entry in pull]
+        sources = [source for model in wanted for source in model.sources]
+        missing = fetcher.missing(sources, refresh=bool(pull))
+        if not self.check_mode and arguments["step"] == "start":
+            fetcher.start(missing)
+        elif not self.check_mode:
+            fetcher.finish(missing, catalog.served_folders(self.state.read(converge.RECORD) or {}))
+        fetched, to_make = {it.source for it in missing}, {it.origin.convert_to for it in missing} - {""}
+        return {
+            "changed": bool(missing),
+            "notices": fetcher.converter.notices,
+            "pulled": [
+                {"name": short_name(it.partition(PAIR)[0]), "source": shown(it), "fetched": it in fetched}
+                for it in dict.fromkeys(sources)
+            ],
+            "converts": bool(to_make),
+            "lacks_quantizer": bool(to_make - set(WRITTEN_DIRECTLY)) and not fetcher.converter.quantizers(),
+        }
 
     def _fetcher(self) -> Fetcher:
         controller = self._machine(self.controller)
@@ -33,6 +54,7 @@ class ActionModule(ClusterAction):
             converter=Converter([controller, *nodes], self._engine_source, pip_options),
             folder=Path(self.variables(self.controller).get("inventory_dir") or ""),
             progress=lambda text: self.progress(self.controller, text),
+            architectures=None if Source.of(self).location else ARCHITECTURES,
         )
 
     def _machine(self, name: str) -> Machine:

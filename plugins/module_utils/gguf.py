@@ -6,7 +6,7 @@ import math
 import re
 import struct
 from dataclasses import dataclass
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, NamedTuple, Sequence
 
 from .errors import Refusal
 from .gguf_types import TENSOR_TYPES
@@ -16,6 +16,7 @@ MAX_KEYS = 4096
 MAX_TENSORS = 65536
 MAX_ARRAY_LENGTH = 2**21
 MAX_ARRAY_ITEMS = 2**23  # in all arrays together
+WORDS = "tokenizer.ggml.tokens"
 _KEPT_ARRAY_LENGTH = 1024  # enough for one value per layer
 _MAX_NAME_BYTES = 65535
 _READ_AHEAD = 2**20
@@ -56,9 +57,10 @@ class SkippedArray(NamedTuple):
 class Header:
     metadata: dict[str, Any]
     tensors: list[Tensor]
+    words: Sequence[bytes] = ()  # the vocabulary, if it was asked for
 
 
-def read_header(read: Callable[[int], bytes], size: int, label: str) -> Header:
+def read_header(read: Callable[[int], bytes], size: int, label: str, with_words: bool = False) -> Header:
     """Parse the file of `size` bytes that `read` yields from its start. `label` names it in a refusal.
 
     Reading goes forwards only and stops within a mebibyte of the header's end, so a pipe or a download will do.
@@ -66,12 +68,16 @@ def read_header(read: Callable[[int], bytes], size: int, label: str) -> Header:
     parser = _Parser(read, size, label)
     parser.check_format()
     tensor_count, key_count = parser.count("tensors", MAX_TENSORS), parser.count("keys", MAX_KEYS)
-    metadata = {parser.text(_MAX_NAME_BYTES): parser.value(parser.number("I")) for _ in range(key_count)}
+    metadata: dict[str, Any] = {}
+    words: list[bytes] = []
+    for _ in range(key_count):
+        key = parser.text(_MAX_NAME_BYTES)
+        metadata[key] = parser.value(parser.number("I"), words if with_words and key == WORDS else None)
     tensors = [parser.tensor() for _ in range(tensor_count)]
     if len(metadata) < key_count or len({tensor.name for tensor in tensors}) < tensor_count:
         raise parser.damaged("a key or a tensor appears twice")
     parser.check_data(tensors, metadata.get("general.alignment", 32))
-    return Header(metadata, tensors)
+    return Header(metadata, tensors, words)
 
 
 class _Parser:
@@ -126,21 +132,21 @@ class _Parser:
         if version not in (2, 3):
             raise Refusal(f"{self.label} is a GGUF of version {version}; only 2 and 3 can be read. Get another file.")
 
-    def value(self, kind: int) -> Any:
+    def value(self, kind: int, texts: list[bytes] | None) -> Any:
         if kind in _NUMBERS:
             return self.number(_NUMBERS[kind])
         if kind == _STRING:
             return self.text()
         if kind == _ARRAY:
-            return self.array(self.number("I"), self.count("items in an array", MAX_ARRAY_LENGTH))
+            return self.array(self.number("I"), self.count("items in an array", MAX_ARRAY_LENGTH), texts)
         raise self.damaged(f"a value has the unknown type {kind}")
 
-    def array(self, kind: int, length: int) -> list[Any] | SkippedArray:
+    def array(self, kind: int, length: int, texts: list[bytes] | None) -> list[Any] | SkippedArray:
         self.array_items += length
         if self.array_items > MAX_ARRAY_ITEMS:
             raise self.damaged(f"its arrays are over the limit of {MAX_ARRAY_ITEMS} items")
         if kind == _STRING:
-            self.skip_strings(length)
+            self.pass_strings(length, texts)
             return SkippedArray(length)
         if kind not in _NUMBERS:
             raise self.damaged(f"an array has items of type {kind}")
@@ -148,7 +154,8 @@ class _Parser:
         start = self.advance(layout.size)
         return list(layout.unpack_from(self.buffer, start)) if length <= _KEPT_ARRAY_LENGTH else SkippedArray(length)
 
-    def skip_strings(self, count: int) -> None:
+    def pass_strings(self, count: int, texts: list[bytes] | None) -> None:
+        """They are added to `texts`, if that is a list."""
         # Nearly all of a header's time is spent here, hence the local names.
         length_at, buffer, position, filled = struct.Struct("<Q").unpack_from, self.buffer, self.position, 0
         for _ in range(count):
@@ -157,6 +164,9 @@ class _Parser:
                 self.fill(text_start)
                 filled = len(buffer)
             position = text_start + length_at(buffer, position)[0]
+            if texts is not None:
+                self.fill(position)
+                texts.append(bytes(buffer[text_start:position]))
         self.advance(position - self.position)
 
     def tensor(self) -> Tensor:

@@ -1,36 +1,39 @@
 """The models that the user wants, and the models that the store holds."""
 
-import difflib
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ..module_utils.errors import Refusal
-from .fetch.origin import shown
+from .fetch.origin import PAIR
 from .fetch.source import inspect, resolve
 from .model import Model
+from .planning.options import check_choice
 from .store import FORMAT, Store
 
 MAX_CONTEXT = 2**24
 MAX_USERS = 4096
 _MAX_NAME_LENGTH = 200
-_KEYS = ("name", "source", "context", "users", "extra_args", "draft", "plan")
-# Prints each record's key and text, then the name and size of every model file, with a NUL between all these.
-_RECORDS_AND_SIZES = r"""
+_KEYS = ("name", "source", "projector", "context", "users", "extra_args", "draft", "plan")
+# Prints the name and size of every model file, then each record under a heading.
+_SIZES_AND_RECORDS = r"""
 [ -d "$1/models" ] || exit 0
 cd "$1/models"
-for record in *.json; do [ ! -e "$record" ] || { printf '%s\0' "${record%.json}"; cat "$record"; printf '\0'; }; done
 find -L . -name '*.gguf' -printf 'models/%P %s\n'
+find . -maxdepth 1 -name '????????????????.json' -exec tail -v -c +1 {} +
 """
+_HEADING = re.compile(r"^==> \./(.{16})\.json <==$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class WantedModel:
     name: str
-    source: str
+    source: str  # with the entry's projector, if it names one
     context: int | None = None
     users: int = 1
     extra_args: tuple[str, ...] = ()
@@ -61,6 +64,10 @@ class StoredModel:
     def folder(self) -> str:
         return self.files[0].name.rpartition("/")[0]
 
+    @property
+    def folders(self) -> set[str]:
+        return {self.folder, self.previous or self.folder}
+
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "StoredModel":
         files = [StoredFile(**file) for file in record["files"]]
@@ -83,9 +90,7 @@ def _wanted_model(entry: Any, where: str) -> WantedModel:
     if not isinstance(entry, dict):
         raise Refusal(f"{where} is {entry!r}. Write it as {{name: chat, source: OWNER/REPO}}.")
     for key in entry:
-        if key not in _KEYS:
-            (nearest,) = difflib.get_close_matches(str(key), _KEYS, 1, cutoff=0)
-            raise Refusal(f"{where} has the unknown key {key!r}. Did you mean {nearest!r}?")
+        check_choice(key, _KEYS, f"{where} has the unknown key")
     given = {key: value for key, value in entry.items() if value is not None}
     for key in ("name", "source"):
         if key not in given:
@@ -101,7 +106,7 @@ def _wanted_model(entry: Any, where: str) -> WantedModel:
         raise Refusal(f"{where}: plan is {options!r}. Make it a mapping.")
     return WantedModel(
         name=name,
-        source=_text(given["source"], f"{where}: source"),
+        source=PAIR.join(_text(given[key], f"{where}: {key}") for key in ("source", "projector") if key in given),
         context=_count(given["context"], MAX_CONTEXT, f"{where}: context") if "context" in given else None,
         users=_count(given.get("users", 1), MAX_USERS, f"{where}: users"),
         extra_args=tuple(map(str, arguments)),
@@ -133,7 +138,7 @@ def lookup(store: Store, source: str) -> StoredModel | None:
 
 def stored_models(store: Store) -> dict[str, StoredModel]:
     """Every model whose files are all in place, by source key, in one remote call."""
-    *records, listing = store.host.shell(_RECORDS_AND_SIZES, store.folder).split("\0")
+    listing, *records = _HEADING.split(store.host.shell(_SIZES_AND_RECORDS, store.folder))
     sizes = set(listing.splitlines())
     models = {key: _parse(store, key, text) for key, text in zip(records[::2], records[1::2], strict=True)}
     return {key: it for key, it in models.items() if all(f"{file.name} {file.size}" in sizes for file in it.files)}
@@ -154,26 +159,45 @@ def _record_name(key: str) -> str:
     return f"models/{key}.json"
 
 
-def record(store: Store, source: str, files: list[StoredFile], model: Model, fingerprint: str) -> None:
-    """Note that `source` is now these files. The files that it was before stay, to fall back on, and older ones go."""
-    key, old = source_key(source), lookup(store, source)
-    previous = (old.folder if old.files != files else old.previous) if old else None
-    stored = StoredModel(shown(source), files, model, fingerprint, previous)
-    store.write(_record_name(key), asdict(stored))
+def stored_times(store: Store) -> dict[str, float]:
+    """When each source's record was written, by source key."""
+    script = """[ ! -d "$1" ] || find "$1/" -maxdepth 1 -name '????????????????.json' -printf '%f %T@\\n'"""
+    lines = store.host.shell(script, store.path("models")).splitlines()
+    return {line[:16]: float(line.rpartition(" ")[2]) for line in lines}
+
+
+def served_folders(applied: dict[str, Any]) -> dict[str, str]:
+    """The store's folders that the applied plan's heads read, there or in a copy, each with a name that it serves."""
+    services = chain(*applied.get("services", {}).values())
+    return {"/".join(path.split("/")[-3:-1]): service["model"] for service in services for path in service["files"]}
+
+
+def record(store: Store, source: str, new: StoredModel, served: Collection[str] = ()) -> None:
+    """Note what `source` is now. One version before it stays to fall back on: the one in a `served` folder, if any."""
+    old = lookup(store, source)
     if old:
-        _delete_unused(store, [old.previous])
+        new = replace(new, previous=old.previous if old.files == new.files or old.previous in served else old.folder)
+    store.write(_record_name(source_key(source)), asdict(new))
+    if old:
+        _delete(store, old.folders - _folders(stored_models(store).values()))
 
 
-def forget(store: Store, key: str) -> None:
-    """Remove a model's record, and its files unless another source has the same ones."""
-    stored = stored_models(store)[key]
-    store.host.run(["rm", store.path(_record_name(key))])
-    _delete_unused(store, [stored.folder, stored.previous])
+def freed_by(stored: dict[str, StoredModel], keys: Collection[str]) -> set[str]:
+    """The folders that only these records use. Sources with the same content share theirs."""
+    return _folders(stored.values()) - _folders(it for key, it in stored.items() if key not in keys)
 
 
-def _delete_unused(store: Store, folders: list[str | None]) -> None:
-    used = {folder for stored in stored_models(store).values() for folder in (stored.folder, stored.previous)}
-    store.host.run(["rm", "-rf", *(store.path(folder) for folder in folders if folder and folder not in used)])
+def forget(store: Store, keys: Collection[str]) -> None:
+    freed = freed_by(stored_models(store), keys)
+    _delete(store, [*map(_record_name, keys), *freed])
+
+
+def _folders(models: Iterable[StoredModel]) -> set[str]:
+    return {folder for stored in models for folder in stored.folders}
+
+
+def _delete(store: Store, names: Iterable[str]) -> None:
+    store.host.run(["rm", "-rf", *map(store.path, names)])
 
 
 def describe(source: str, folder: Path = Path()) -> Model:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from .remote import Remote
+from .store import Store
 
 _FILE = "contacts.json"
 
@@ -21,10 +22,15 @@ class Contacts:
     controller: str
     ssh: dict[str, list[str]]
     data_dirs: dict[str, str]
+    store_dir: str
 
     def remote(self, host: str) -> Remote:
         """The host as the login user: looking needs neither sudo nor a stored password."""
         return Remote(host, self.ssh[host], self.data_dirs[host])
+
+    @property
+    def store(self) -> Store:
+        return Store(self.remote(self.controller), self.store_dir)
 
     @classmethod
     def load(cls, cache: Path, newer_than: float) -> "Contacts | None":

@@ -86,7 +86,7 @@ def _layer_cache(model: Model, layer: int, context: int, ubatch: int) -> LayerCa
 
 
 def _layers_with_cache(model: Model) -> int:
-    if not model.number("attention.causal", 1) and "bert" in model.architecture:
+    if model.is_encoder:
         return 0
     if model.architecture == "gemma3n":
         return _GEMMA3N_LAYERS_WITH_CACHE

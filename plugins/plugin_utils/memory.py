@@ -18,6 +18,8 @@ _WORKER_PROCESS = 24 * MIB
 _HEAD_PROCESS = 36 * MIB
 _HEAD_BYTES_PER_WORD = 300  # the tokenizer's tables
 _HEAD_BYTES_PER_CELL = 64
+_ENCODER_MASK_BYTES = 6  # for each pair of tokens
+_IMAGES = 128 * MIB  # one request's images, decoded and scaled
 _TENSOR_HEAD = 28 * MIB
 _TENSOR_HEAD_PER_LAYER = MIB // 2
 # An RPC worker keeps the graph of every batch shape that it is sent, and drops them all when it has this many.
@@ -67,15 +69,17 @@ class Footprint:
         masks = 2 * ubatch * cells(context_per_request) * any(cache.full for cache in caches)
         window = cells(min(context_per_request, (model.number("attention.sliding_window") or 8192) + ubatch))
         masks += 2 * ubatch * window * any(cache.windowed for cache in caches)
+        masks += _ENCODER_MASK_BYTES * ubatch * ubatch * model.is_encoder
         states = 2 * slots * max(cache.state for cache in caches)
         # A decoder that serves embeddings works out logits for every token, and an encoder for none.
-        outputs = ubatch * model.number("attention.causal", 1) if model.is_embedding else slots * (1 + draft_tokens)
+        outputs = ubatch * (not model.is_encoder) if model.kind == "embedding" else slots * (1 + draft_tokens)
         logits = 4 * model.vocabulary * outputs
         # Windows and states cannot be rolled back, so the server keeps copies of them.
         copies = CHECKPOINTS + bool(draft_tokens)
         checkpoints = copies * slots * sum(cache.windowed + cache.state for cache in caches)
         tables = _HEAD_BYTES_PER_WORD * model.vocabulary + _HEAD_BYTES_PER_CELL * slots * cells(context_per_request)
         samplers = 16 * slots * model.vocabulary
+        images = _IMAGES * slots * (model.kind == "vision")
         return cls(
             weights=model.layer_bytes,
             experts=model.expert_bytes,
@@ -83,7 +87,7 @@ class Footprint:
             graphs=tuple(_KEPT_GRAPHS * _graph_bytes(model, layer) for layer in range(model.layers)),
             input=model.input_bytes,
             output=model.output_bytes,
-            head_overhead=_HEAD_PROCESS + tables + samplers + logits + masks + checkpoints,
+            head_overhead=_HEAD_PROCESS + tables + samplers + logits + masks + checkpoints + images,
             compute=4 * ubatch * _values_per_token(model) + masks + states,
             logits=logits,
             model=model,
@@ -123,6 +127,14 @@ class Footprint:
         split = max(attention, feed_forward) * sum(self.weights) + attention * sum(self.cache)
         # Every rank holds tied embeddings whole.
         return math.ceil(split + self.output * (1 if model.tied else share)) + self.overhead(backend, True)
+
+
+def projector_bytes(model: Model) -> int:
+    """A vision model's projector with its compute buffer, on whichever of the head's devices runs it."""
+    if model.kind != "vision":
+        return 0
+    per_patch = 2 * model.number("projector.feed_forward_length") + 5 * model.number("projector.embedding_length")
+    return model.number("projector.weight_bytes") + 4 * model.number("projector.patches") * per_patch
 
 
 def _graph_bytes(model: Model, layer: int) -> int:

@@ -5,11 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ..module_utils.errors import Refusal
-from ..module_utils.gguf import Header, SkippedArray, Tensor
-from ..module_utils.gguf_types import MIXTURES
+from ..module_utils.gguf import WORDS, Header, SkippedArray, Tensor
+from ..module_utils.gguf_types import MIXTURES, POOLINGS
+
+Kind = Literal["chat", "vision", "embedding"]
 
 MAX_LAYERS = 1024
 _LAYER_TENSOR = re.compile(r"blk\.([0-9]{1,4})\.(.+)")
@@ -47,6 +49,11 @@ class Model:
         return len(self.layer_bytes)
 
     @property
+    def size(self) -> int:
+        """The bytes of its weights in the file."""
+        return sum(self.layer_bytes) + self.input_bytes * (not self.tied) + self.output_bytes
+
+    @property
     def training_context(self) -> int:
         return self.number("context_length")
 
@@ -71,8 +78,20 @@ class Model:
         return self.number("expert_used_count")
 
     @property
-    def is_embedding(self) -> bool:
-        return self.number("pooling_type") > 0 or not self.number("attention.causal", 1)
+    def is_encoder(self) -> bool:
+        """It reads its whole input at once, and keeps no cache."""
+        return not self.number("attention.causal", 1) or self.architecture.startswith("gemma-embedding")
+
+    @property
+    def pooling(self) -> str | None:
+        """How the vectors of an input's tokens become one."""
+        return POOLINGS.get(self.number("pooling_type"))
+
+    @property
+    def kind(self) -> Kind:
+        if self.is_encoder or self.pooling:
+            return "embedding"
+        return "vision" if self.number("projector.weight_bytes") else "chat"
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -88,8 +107,8 @@ class Model:
         metadata = headers[0].metadata
         tensors = [tensor for header in headers for tensor in header.tensors]
         _check_is_whole_model(headers, tensors, label)
-        architecture = _printable(metadata["general.architecture"])
-        numbers = _whole_numbers(metadata, f"{architecture}.")
+        architecture = one_line(metadata["general.architecture"])
+        numbers = whole_numbers(metadata, f"{architecture}.")
         for key in ("block_count", "embedding_length", "context_length"):
             if not isinstance(numbers.get(key), int) or not numbers[key]:
                 raise Refusal(f"{label} is no language model: it has no {architecture}.{key}. Choose another file.")
@@ -106,10 +125,10 @@ class Model:
         tied_bytes = 0 if has_own_output else shared.get("token_embd.weight", 0)
         return cls(
             architecture=architecture,
-            name=_printable(metadata.get("general.name", architecture)),
+            name=one_line(metadata.get("general.name", architecture)),
             quantization=_quantization(metadata, tensors),
             parameters=sum(math.prod(tensor.shape) for tensor in tensors),
-            vocabulary=metadata["tokenizer.ggml.tokens"].length,
+            vocabulary=metadata[WORDS].length,
             layer_bytes=tuple(sum(layer.values()) for layer in layers),
             expert_bytes=tuple(sum(size for name, size in layer.items() if "_exps" in name) for layer in layers),
             input_bytes=input_bytes,
@@ -130,7 +149,7 @@ def _check_is_whole_model(headers: Sequence[Header], tensors: list[Tensor], labe
     metadata = headers[0].metadata
     kind, parts = metadata.get("general.type"), metadata.get("split.count") or 1
     if kind == "mmproj" or metadata.get("general.architecture") == "clip":
-        problem = "is a multimodal projector (mmproj), not a model. Name the model's own GGUF"
+        problem = "is a multimodal projector (mmproj), not a model. Name the model's own GGUF, and this as `projector`"
     elif kind == "adapter":
         problem = "is a LoRA adapter, not a model. Name the base model, or a GGUF with the adapter merged in"
     elif kind == "imatrix":
@@ -143,7 +162,7 @@ def _check_is_whole_model(headers: Sequence[Header], tensors: list[Tensor], labe
         problem = "has parts that do not belong together. Download all of them again"
     elif not tensors:
         problem = "holds no weights, only a vocabulary or metadata. Name the model's own GGUF"
-    elif "general.architecture" not in metadata or not isinstance(metadata.get("tokenizer.ggml.tokens"), SkippedArray):
+    elif "general.architecture" not in metadata or not isinstance(metadata.get(WORDS), SkippedArray):
         problem = "has no architecture or no vocabulary, so it is no language model. Choose another file"
     else:
         return
@@ -164,7 +183,7 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _whole_numbers(metadata: dict[str, Any], prefix: str) -> dict[str, int | list[int]]:
+def whole_numbers(metadata: dict[str, Any], prefix: str) -> dict[str, int | list[int]]:
     numbers: dict[str, int | list[int]] = {}
     for key, value in metadata.items():
         items = _listed(value)
@@ -184,6 +203,6 @@ def _quantization(metadata: dict[str, Any], tensors: list[Tensor]) -> str:
     return sizes.most_common(1)[0][0]
 
 
-def _printable(value: Any) -> str:
+def one_line(value: Any) -> str:
     """Metadata ends up in terminals, so it loses its control characters here."""
     return "".join(character for character in str(value)[:200] if character.isprintable())

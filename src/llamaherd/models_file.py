@@ -3,7 +3,6 @@
 import contextlib
 import io
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.source import local_path
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.naming import short_name
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.order import listed_entry
 
 from .folder import Folder
@@ -26,11 +26,8 @@ _VARIABLE = "llamaherd_models"
 def entry_for(model: str, **settings: Any) -> dict[str, Any]:
     """The entry for a model as it was typed on the command line. Settings that are None are left out."""
     path = local_path(model, Path.cwd())
-    last_part = re.split("[?#]", model)[0].rstrip("/").rpartition("/")[2] if not path else path.name
-    name = re.sub(r"(?i)(-\d{5}-of-\d{5})?\.gguf$|-gguf(?=:|$)", "", last_part).lower()
-    name = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     given = {key: value for key, value in settings.items() if value is not None}
-    return {"name": name or "model", "source": str(path) if path else model, **given}
+    return {"name": short_name(model), "source": str(path) if path else model, **given}
 
 
 class ModelsFile:
@@ -53,9 +50,20 @@ class ModelsFile:
         if not isinstance(self.entries, list) or not all(isinstance(entry, dict) for entry in self.entries):
             raise Refusal(f"{self.path}: {_VARIABLE} is no list of entries. Correct it, or delete the file.")
 
+    @property
+    def readable(self) -> list[dict[str, str]]:
+        return [{key: str(value) for key, value in listed.items()} for listed in self.entries]
+
+    def drop(self, model: str) -> str | None:
+        """Take the entry with this name or source off the list, and return its name."""
+        if not (known := listed_entry(self.readable, model)):
+            return None
+        del self.entries[self.readable.index(known)]
+        return str(known.get("name"))
+
     def serve(self, entry: dict[str, Any], name: str | None, add: bool) -> str:
         """List the model, beside the others or in their place, and return its name."""
-        readable = [{key: str(value) for key, value in listed.items()} for listed in self.entries]
+        readable = self.readable
         known = listed_entry(readable, entry["source"])
         if known and name in (None, known.get("name")):
             chosen, name = self.entries[readable.index(known)], known.get("name")

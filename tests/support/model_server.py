@@ -32,8 +32,8 @@ class ModelServer(ThreadingHTTPServer):
     def handle_error(self, request, client_address):
         """A client that has read a header hangs up on the rest."""
 
-    def add_repository(self, name, files, with_details=True):
-        siblings = []
+    def add_repository(self, name, files, with_details=True, only_listed=()):
+        siblings = [{"rfilename": path, "size": size} for path, size in dict(only_listed).items()]
         for path, content in files.items():
             self.files[f"/{name}/resolve/{COMMIT}/{path}"] = content
             lfs = {"size": len(content), "sha256": hashlib.sha256(content).hexdigest(), "pointerSize": 134}

@@ -214,11 +214,27 @@ def write(path, model=None, *, metadata=None, tensors_per_part=0, seed=0):
         values = random.random(shape[::-1], np.float32) * 0.04 - 0.02
         is_matrix = name.endswith("weight") and len(shape) > 1 and min(shape[:2]) > 8
         writer.add_tensor(name, values.astype(np.float16) if is_matrix else values)
+    _finish(writer)
+    return writer.format_shard_names(path)[0]
+
+
+def write_projector(path, encoder="vision"):
+    """Enough of one to be stored and planned for; llama.cpp would not load it."""
+    writer = gguf.GGUFWriter(path, "clip")
+    writer.add_bool(f"clip.has_{encoder}_encoder", True)
+    writer.add_string("clip.projector_type", "gemma3")
+    for key, value in {"image_size": 896, "patch_size": 14, "embedding_length": 64, "feed_forward_length": 256}.items():
+        writer.add_uint32(f"clip.{encoder}.{key}", value)
+    writer.add_tensor("mm.weight", np.zeros((64, 256), np.float16))
+    _finish(writer)
+    return path
+
+
+def _finish(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return writer.format_shard_names(path)[0]
 
 
 def _add_vocabulary(writer, size):

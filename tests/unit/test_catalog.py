@@ -44,9 +44,11 @@ def test_a_bad_entry_is_refused(value, message):
         wanted_models(value)
 
 
-@pytest.mark.parametrize(("record", "message"), [('{"format": 2}', "newer llamaherd"), ('{"form', "a.json is damaged")])
+@pytest.mark.parametrize(
+    ("record", "message"), [('{"format": 2}', "newer llamaherd"), ('{"form', "aaaa.json is damaged")]
+)
 def test_a_record_that_cannot_be_read_is_refused(tmp_path, record, message):
     (tmp_path / "models").mkdir()
-    (tmp_path / "models/a.json").write_text(record)
+    (tmp_path / f"models/{'a' * 16}.json").write_text(record)
     with pytest.raises(Refusal, match=message):
         lookup(Store(Remote("controller"), str(tmp_path)), "starter")

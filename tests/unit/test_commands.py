@@ -1,6 +1,8 @@
+import re
 from types import SimpleNamespace
 
 import pytest
+from support.planned import nodes_of, services_for, value
 from support.shapes import DENSE_8B, DENSE_70B, EXPERTS_30B
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
@@ -9,12 +11,14 @@ from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import 
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Request
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner import candidates
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.report import predict
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.cluster import Host
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.commands import check_extra_args
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.measure import agrees
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Allocator, Served
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.services import services_of
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Served
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.survey import survey
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.units import GIB
 
 NODES = hardware_file.parse(
     b"""
@@ -27,22 +31,11 @@ nodes:
 """,
     "hardware.yml",
 )
-ADDRESSES = {"pi": "10.0.0.1", "big": "10.0.0.2", "small": "10.0.0.3"}
 
 
-def services(model, listening=(), applied=(), **options):
-    """By role and host."""
-    engine = {"dir": "/engine", "revision": "abc", "env": {}}
-    facts = {"ports": listening, "disk": {"data_free": 2**40}}
-    hosts = {name: Host(Remote(name), {**facts, "address": address}, engine) for name, address in ADDRESSES.items()}
-    cluster = SimpleNamespace(hosts=hosts, controller=hosts["pi"])
-    (group,) = candidates(Request("chat", model, 4096, options=Options.parse(options, "chat")), NODES)[0]
-    replica = Allocator(cluster, applied).replica(Served("chat", 4096, [StoredFile("m.gguf", 1, "")]), group)
-    return {(it["role"], host): it for host, it in services_of(cluster, replica, ["/m.gguf"], [])}
-
-
-def value(service, flag):
-    return service["argv"][service["argv"].index(flag) + 1]
+def services(model, listening=(), applied=(), nodes=NODES, **options):
+    (group,) = candidates(Request("chat", model, 4096, options=Options.parse(options, "chat")), nodes)[0]
+    return services_for(Served("chat", 4096, [StoredFile("m.gguf", model.size, "")]), group, listening, applied)
 
 
 def test_devices_and_shares_are_listed_in_the_same_order():
@@ -89,7 +82,49 @@ def test_ports_avoid_other_programs_and_the_plan_that_the_gateway_still_points_a
     assert (found["head", "big"]["port"], found["worker", "small"]["guarded_ports"]) == (18102, [19002, 20002, 21002])
 
 
-@pytest.mark.parametrize("flag", ["--host", "--host=::", "--api_key", "--cors-origins", "--tools", "-c", "--rpc"])
+def test_a_busy_worker_gets_no_more_than_its_free_memory_and_every_process_a_thread_count():
+    def host(name, total, available):
+        facts = {"memory": {"total": total * GIB, "available": available * GIB}, "link_mbit": 1000, "arch": "x86_64"}
+        cpu = {"model": "", "cores": 3.5, "threads": 3, "gb_per_s": 20}
+        return Host(Remote(name), {**facts, "cpu": cpu}, {"devices": []})
+
+    nodes = survey(SimpleNamespace(nodes=[host("big", 40, 40), host("busy", 8, 5)]), {}, "Q4_K")
+    (group,) = candidates(Request("chat", DENSE_70B, 4096), nodes)[0]
+    assert 0 < sum(share.bytes for share in group.shares if share.node == "busy") < 4.9 * GIB
+    found = services(DENSE_70B, nodes=nodes)
+    assert [value(service, "--threads") for service in found.values()] == ["3", "3"]
+    assert not {"-m", "--mem"} & set(found["worker", "busy"]["argv"])
+
+
+def test_a_slow_first_load_is_announced_waited_for_and_cached():
+    nodes = nodes_of(*({"name": name, "memory_gib": 24, "memory_gb_per_s": 40} for name in "ab"), mbit=1000)
+    plan = predict(Request("chat", DENSE_70B, 4096, options=Options(head="a", split="layer")), nodes)
+    remote_bytes = sum(device["weights"] for device in plan["groups"][0]["devices"] if device["node"] == "b")
+    seconds = int(re.search(r"at least (\d+) s", plan["notes"][0])[1])
+    found = services(DENSE_70B, nodes=nodes, head="a", split="layer")
+    assert 160 <= 8 * remote_bytes / 1e9 <= seconds < found["head", "a"]["start_seconds"]
+    assert "--cache" in found["worker", "b"]["argv"]
+
+
+def test_a_head_reads_its_model_once_without_mapping_it_and_has_time_by_its_size():
+    small, large = (services(model, head="big")["head", "big"] for model in (DENSE_8B, DENSE_70B))
+    assert value(small, "--load-mode") == "none"
+    assert large["start_seconds"] > 5 * small["start_seconds"]
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--host",
+        "--host=::",
+        "--api_key",
+        "--load_mode=mmap",
+        "--cors-origins",
+        "--tools",
+        "-c",
+        "--gpt-oss-20b-default",
+    ],
+)
 def test_extra_args_cannot_undo_the_plan_or_its_safety(flag):
     check_extra_args("chat", ["--temp", "0.2", "--cache-type-k", "q8_0"])
     with pytest.raises(Refusal, match="Remove it"):

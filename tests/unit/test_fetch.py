@@ -13,7 +13,8 @@ from support import tiny_models
 from support.model_server import COMMIT, ModelServer
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
+from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf_types import ARCHITECTURES
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog, transfer
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.conversion import Converter, Machine
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.downloads import Download
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.fetcher import Fetcher
@@ -171,7 +172,7 @@ def test_a_missing_part_is_named(fetcher, tmp_path):
     ],
 )
 def test_the_quantization_picks_one_file(server, wanted, chosen):
-    names = ["m-Q4_K_M", "m.Q4_0", "m-Q4_0_4_4", "m-f16", "m-BF16", "mmproj-F16", "m-Q6_K", "m-Q6_K_L", "m-UD-Q4_K_XL"]
+    names = ["m-Q4_K_M", "m.Q4_0", "m-Q4_0_4_4", "m-f16", "m-BF16", "mtp-F16", "m-Q6_K", "m-Q6_K_L", "m-UD-Q4_K_XL"]
     server.add_repository("owner/repo", {f"{name}.gguf": b"x" for name in names})
     assert [file.location.rpartition("/")[2] for file in resolve(f"hf.co/owner/repo{wanted}", Path()).files] == [chosen]
 
@@ -182,6 +183,7 @@ def test_the_quantization_picks_one_file(server, wanted, chosen):
         ("owner/ggufs:Q5_0", r"no files for Q5_0.*'a-Q8_0.gguf', 'b-Q8_0.gguf'"),
         ("owner/ggufs:Q8_0", "2 files for Q8_0"),
         ("owner/weights:IQ1_S", "cannot be made IQ1_S. Choose from Q2_K"),
+        ("owner/dense", "layers after its pooling"),
         ("owner/empty", "neither a GGUF nor safetensors"),
         ("owner/absent", "404 for owner/absent"),
         ("llama3:8b", "no model source"),
@@ -197,6 +199,7 @@ def test_the_quantization_picks_one_file(server, wanted, chosen):
 def test_a_bad_source_is_refused_before_anything_changes(fetcher, server, source, message):
     server.add_repository("owner/ggufs", {"a-Q8_0.gguf": b"x", "b-Q8_0.gguf": b"x"})
     server.add_repository("owner/weights", weights())
+    server.add_repository("owner/dense", weights() | {"2_Dense/config.json": b"{}"})
     server.add_repository("owner/empty", {"pytorch_model.bin": b"x"})
     server.files["/page"] = b"<!DOCTYPE html>"
     with pytest.raises(Refusal, match=message):
@@ -226,9 +229,9 @@ def test_sources_with_the_same_content_share_files_until_both_are_forgotten(fetc
     for name in ("a.gguf", "b.gguf"):
         (tmp_path / name).write_bytes(content)
         fetch(fetcher, name)
-    catalog.forget(fetcher.store, catalog.source_key("a.gguf"))
+    catalog.forget(fetcher.store, [catalog.source_key("a.gguf")])
     assert len(stored_files(fetcher)) == 1
-    catalog.forget(fetcher.store, catalog.source_key("b.gguf"))
+    catalog.forget(fetcher.store, [catalog.source_key("b.gguf")])
     assert stored_files(fetcher) == []
 
 
@@ -259,4 +262,83 @@ def test_conversion_goes_to_a_host_with_enough_memory_or_is_refused(fetcher, ser
         fetcher.missing(["owner/repo"])
     tower = Machine(Remote("tower"), sys.executable, memory=2**35, threads=8)
     converter = replace(fetcher.converter, machines=[*fetcher.converter.machines, tower])
-    assert converter.choose(catalog.describe("owner/repo")) == tower
+    assert converter.choose(catalog.describe("owner/repo"), 0) == tower
+    with pytest.raises(Refusal, match=r"tower has .* GiB of disk for 1048\d+\.\d GiB"):
+        converter.choose(catalog.describe("owner/repo"), 2**50)
+
+
+def test_an_architecture_that_the_pinned_llama_cpp_lacks_is_refused(fetcher, tmp_path):
+    tiny_models.write(tmp_path / "m.gguf", replace(tiny_models.dense(), architecture="flux"))
+    with pytest.raises(Refusal, match=r"architecture 'flux'.*llama_cpp_source"):
+        replace(fetcher, architectures=ARCHITECTURES).missing(["m.gguf"])
+    assert fetcher.missing(["m.gguf"])  # another revision may know it
+
+
+def test_a_refresh_fetches_only_changed_weights_and_spares_those_being_served(fetcher, server, content):
+    server.add_repository("owner/repo", {"m.gguf": content})
+    fetch(fetcher, "owner/repo")
+    served = [catalog.lookup(fetcher.store, "owner/repo").folder]
+    server.add_repository("owner/repo", {"renamed.gguf": content})
+    assert fetcher.missing(["owner/repo"], refresh=True) == []
+    for ending in (b"1", b"2"):
+        server.add_repository("owner/repo", {"m.gguf": content[:-1] + ending})
+        fetcher.finish(fetcher.missing(["owner/repo"], refresh=True), served)
+    assert {file.read_bytes() for file in stored_files(fetcher)} == {content, content[:-1] + b"2"}
+
+
+def left_behind(fetcher, name, hours):
+    path = Path(fetcher.store.path(name))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"x" * 2**22)
+    for it in (path, path.parent):
+        os.utime(it, (time.time() - 3600 * hours,) * 2)
+    return path
+
+
+def test_old_unfinished_work_is_pruned_but_nothing_of_the_users(fetcher):
+    ours = ["downloads/0123456789ab/model.gguf.part", "models/0123456789abcdef/model.gguf.0123456789ab.part"]
+    old = [left_behind(fetcher, name, hours=15 * 24) for name in (*ours, "downloads/holiday/film.part")]
+    recent = left_behind(fetcher, "downloads/aaaaaaaaaaaa/model.gguf.part", hours=2)
+    fetcher.start([])
+    assert [path.exists() for path in (*old, recent)] == [False, False, True, True]
+
+
+def test_unfinished_work_gives_way_to_a_model_that_needs_its_room(fetcher, tmp_path, content, monkeypatch):
+    (tmp_path / "m.gguf").write_bytes(content)
+    monkeypatch.setattr(transfer, "free_bytes", lambda *_: transfer.SPARE_DISK + len(content) - 2**21)
+    running = left_behind(fetcher, "downloads/aaaaaaaaaaaa/model.gguf.part", hours=0)
+    with pytest.raises(Refusal, match="needs"):
+        fetcher.missing(["m.gguf"])
+    idle = left_behind(fetcher, "downloads/bbbbbbbbbbbb/model.gguf.part", hours=2)
+    fetcher.start(fetcher.missing(["m.gguf"]))
+    assert (running.exists(), idle.exists()) == (True, False)
+
+
+@pytest.mark.parametrize(("encoder", "kind"), [("vision", "vision"), ("audio", "chat")])
+def test_a_repositorys_projector_for_images_comes_with_its_model(fetcher, server, tmp_path, content, encoder, kind):
+    projector = tiny_models.write_projector(tmp_path / "p.gguf", encoder).read_bytes()
+    server.add_repository("owner/repo", {"m.gguf": content, "mmproj-F32.gguf": b"x", "mmproj-f16.gguf": projector})
+    assert fetch(fetcher, "owner/repo") == [content, projector][: 2 if kind == "vision" else 1]
+    assert catalog.lookup(fetcher.store, "owner/repo").model.kind == kind
+
+
+def paired(source, projector):
+    return catalog.wanted_models([{"name": "m", "source": source, "projector": projector}])[0].source
+
+
+def test_an_entry_may_name_its_projector(fetcher, server, tmp_path, content):
+    server.files = {"/m.gguf": content, "/p.gguf": tiny_models.write_projector(tmp_path / "p.gguf").read_bytes()}
+    source = paired(f"{server.url}/m.gguf?key=secret", f"{server.url}/p.gguf?key=secret")
+    assert fetch(fetcher, source) == list(server.files.values())
+    assert catalog.lookup(fetcher.store, source).source == f"{server.url}/m.gguf + {server.url}/p.gguf"
+    with pytest.raises(Refusal, match="no image encoder"):
+        fetcher.missing([paired(f"{server.url}/m.gguf", f"{server.url}/m.gguf")])
+    with pytest.raises(Refusal, match="cannot be fetched together"):
+        fetcher.missing([paired(f"{server.url}/m.gguf", "p.gguf")])
+
+
+def test_an_embedding_model_is_foreseen_as_one_and_converted_with_more_bits(server):
+    pooling = {"1_Pooling/config.json": b'{"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": false}'}
+    server.add_repository("owner/repo", weights(model_type="bert") | pooling)
+    model = catalog.describe("owner/repo")
+    assert (model.kind, model.pooling, model.quantization) == ("embedding", "cls", "Q8_0")

@@ -1,19 +1,24 @@
 import io
 import json
+import multiprocessing
 import random
+import resource
 import struct
-import tracemalloc
+from pathlib import Path
 
 import gguf
 import pytest
 from support import tiny_models
+from support.planned import nodes_of
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
 from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf import MAX_HEADER_BYTES, read_header
 from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf_types import MIXTURES, TENSOR_TYPES
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import describe
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.memory import Footprint
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import WantedModel, describe
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.details import details
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.model import Model
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.report import predict
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.order import request_for
 
 ONE_KEY = b"GGUF" + struct.pack("<IQQQ", 3, 0, 1, 1) + b"k"
 
@@ -57,7 +62,7 @@ def test_a_model_knows_its_shape(tmp_path):
     assert (model.architecture, model.quantization, model.vocabulary) == ("qwen3moe", "F16", 2000)
     assert (model.layers, model.heads, model.kv_heads, model.experts, model.experts_used) == (4, 4, 2, 8, 4)
     assert model.expert_bytes == (3 * 8 * 256 * 128 * 2,) * 4
-    assert not model.is_embedding
+    assert model.kind == "chat"
 
 
 def test_a_vocabulary_longer_than_one_read_is_stepped_over():
@@ -132,23 +137,34 @@ def test_a_truncated_file_is_refused(content, length):
         parse(content[:length])
 
 
-def test_a_mutated_header_is_read_or_refused_within_little_memory(tmp_path):
-    path = tiny_models.write(tmp_path / "m.gguf", tiny_models.hybrid_mamba(vocabulary=260))
-    header, size = path.read_bytes()[: gguf.GGUFReader(path).data_offset], path.stat().st_size
-    chance, refused, rounds = random.Random(1), 0, 600
-    tracemalloc.start()
-    try:
-        for _ in range(rounds):
-            mutant = bytearray(header)
-            for _ in range(chance.randint(1, 3)):
-                patch = chance.choice([bytes(4), b"\xff" * 8, bytes([chance.randrange(13)]), chance.randbytes(2)])
-                start = chance.randrange(chance.choice([900, len(header)]))
-                mutant[start : start + len(patch)] = patch
-            try:
-                assert Footprint.of(parse(mutant, size), 4096).tensor_rank(0.5, "cpu") > 0
-            except Refusal:
-                refused += 1
-        assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
-    finally:
-        tracemalloc.stop()
-    assert 0 < refused < rounds
+def fuzz(header, size, seed):
+    """Runs in a process of its own, which the kernel ends if it takes too much."""
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + 32 * 2**20,) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+    chance, refused, rounds = random.Random(seed), 0, 1000
+    nodes = nodes_of(*({"name": name, "memory_gib": 8, "memory_gb_per_s": 17} for name in "ab"))
+    for _ in range(rounds):
+        mutant = bytearray(header)
+        for _ in range(chance.randint(1, 3)):
+            patch = chance.choice([bytes(4), b"\xff" * 8, bytes([chance.randrange(13)]), chance.randbytes(2)])
+            start = chance.randrange(chance.choice([900, len(header)]))
+            mutant[start : start + chance.choice([len(patch)] * 9 + [0])] = patch
+        try:
+            read = read_header(io.BytesIO(mutant).read, size, "m.gguf", with_words=True)
+            model = Model.from_headers([read], "m.gguf")
+            json.dumps([details(model, read), predict(request_for(WantedModel("m", "m.gguf"), model), nodes)])
+        except Refusal:
+            refused += 1
+    assert 0.1 * rounds < refused < 0.9 * rounds
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("family", [tiny_models.hybrid_mamba, tiny_models.windowed_experts])
+def test_a_mutated_header_is_planned_or_refused_within_little_memory_and_time(tmp_path, family):
+    path = tiny_models.write(tmp_path / "m.gguf", family(vocabulary=260))
+    header = path.read_bytes()[: gguf.GGUFReader(path).data_offset]
+    process = multiprocessing.get_context("fork").Process(target=fuzz, args=(header, path.stat().st_size, 1))
+    process.start()
+    process.join()
+    assert process.exitcode == 0

@@ -2,13 +2,12 @@ import re
 from dataclasses import replace
 
 import pytest
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.planned import nodes_of as cluster
 from support.shapes import DENSE_1B, DENSE_8B, DENSE_70B, DENSE_405B, EXPERTS_30B
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import hardware_file
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.hardware import after_holding, free_memory
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import (
@@ -35,10 +34,6 @@ SHARED = {"backend": "cuda", "shared_memory": True}
 PI = node("pi", 8, 17, cores=4)
 TOWER = node("tower", 32, 45, card(12, 360), cores=8)
 XAVIER = node("xavier", 16, 60, SHARED, cores=6)
-
-
-def cluster(*nodes, **link):
-    return hardware_file.parse(yaml.safe_dump({"nodes": list(nodes), "link": link}).encode(), "hardware.yml")
 
 
 def request(model, context=4096, users=1, **options):
@@ -139,7 +134,7 @@ def test_a_second_model_gets_room_although_the_first_would_take_all():
             "tensor split over xavier/CUDA0 + tower/CUDA0",
         ),
         ({"speculation": "ngram"}, "tower/CUDA0, ngram speculation"),
-        ({"replicas": 2, "forbid": "tensor"}, "2 replicas: tower/CUDA0 (1 slots); xavier/CUDA0 (1 slots)"),
+        ({"replicas": 2, "forbid": "tensor"}, "2 replicas: tower/CUDA0 (1 slot); xavier/CUDA0 (1 slot)"),
     ],
 )
 def test_pins(options, expected):

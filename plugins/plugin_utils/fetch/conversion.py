@@ -1,19 +1,20 @@
 """Turn a publisher's safetensors weights into a GGUF with llama.cpp's own converter and quantizer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...module_utils.errors import HerdError, Refusal
-from .. import transfer
+from .. import projector, transfer
 from ..digest import digest
 from ..model import Model
-from ..remote import Remote, in_parallel
+from ..remote import Remote, Unreachable, in_parallel
 from ..transfer import File
 from ..units import MIB, size_text
 
 REQUIREMENTS = ("torch==2.13.0", "transformers==5.27.1", "sentencepiece==0.2.3", "protobuf", "numpy")
 WRITTEN_DIRECTLY = ("Q8_0", "F16", "BF16", "F32")  # the others are quantized from a lossless 16-bit copy
 _LIBRARIES_MEMORY = 400 * MIB
+_LIBRARIES_DISK = 1200 * MIB  # with a CPU build of torch
 _BYTES_PER_VALUE = 10  # the converter holds one tensor at a time, in several forms
 
 _HAS_WHEELS = "import sys, os; print(sys.version_info >= (3, 10) and os.confstr('CS_GNU_LIBC_VERSION') >= 'glibc 2.28')"
@@ -53,6 +54,10 @@ class Machine:
         return f"{self.host.data_dir}/llama.cpp/current/llama"
 
     @property
+    def environment(self) -> str:
+        return f"{self.host.data_dir}/converter"
+
+    @property
     def scratch(self) -> str:
         return f"{self.host.data_dir}/conversions"
 
@@ -66,6 +71,7 @@ def memory_needed(model: Model) -> int:
 def disk_needed(model: Model) -> int:
     """Beside the weights themselves."""
     result = model.input_bytes + sum(model.layer_bytes) + model.output_bytes
+    result += model.number("projector.weight_bytes")
     return result + (0 if model.quantization in WRITTEN_DIRECTLY else 2 * model.parameters)
 
 
@@ -74,14 +80,17 @@ class Converter:
     machines: Sequence[Machine]  # the controller first: it has the files already
     engine_source: Callable[[], File]
     pip_options: Sequence[str] = ()
+    notices: list[str] = field(default_factory=list)
 
-    def choose(self, model: Model) -> Machine:
+    def choose(self, model: Model, weights_size: int) -> Machine:
         needed, reasons = memory_needed(model), []
         for machine in self.machines:
             if machine.memory < needed:
                 reasons.append(f"{machine.host.name} has {size_text(machine.memory)} free")
             elif machine.host.run([machine.python, "-c", _HAS_WHEELS]).strip() != b"True":
                 reasons.append(f"{machine.host.name} has too old a system")
+            elif lack := self._lack_of_disk(machine, weights_size + disk_needed(model)):
+                reasons.append(lack)
             else:
                 return machine
         raise Refusal(
@@ -89,35 +98,56 @@ class Converter:
             f"but {', '.join(reasons)}. Name a repository that has GGUF files."
         )
 
-    def convert(self, weights: list[File], folder: str, model: Model, progress: Callable[[str], None]) -> File:
-        """Make the GGUF that `model` foresees from `weights`, which are in `folder` on the controller."""
-        machine, direct = self.choose(model), model.quantization in WRITTEN_DIRECTLY
+    def convert(self, weights: list[File], folder: str, model: Model, progress: Callable[[str], None]) -> list[File]:
+        """Make the GGUF that `model` foresees, and its projector, from `weights` in `folder` on the controller."""
+        machine, direct = self.choose(model, sum(file.size for file in weights)), model.quantization in WRITTEN_DIRECTLY
         host, work = machine.host, self._work_folder(machine, folder)
         progress(f"installing the converter on {host.name}")
-        environment = f"{host.data_dir}/converter"
-        version = digest(REQUIREMENTS)
+        environment, version = machine.environment, digest(REQUIREMENTS)
         install = ["sh", "-ec", _INSTALL, "sh", machine.python, environment, version, *self.pip_options, *REQUIREMENTS]
         _run(host, work, install, "Installing the converter failed. Check pip's configuration and the disk.")
         progress(f"converting on {host.name}")
         for file in weights:
             transfer.copy(file, host, work + file.path.removeprefix(folder))
         transfer.copy(self.engine_source(), host, f"{work}/.llama.cpp.tar.gz")
+
+        def made(name: str, *options: str) -> File:
+            argv = ["sh", "-ec", _CONVERT, "sh", f"{environment}/bin/python", work, f"--model-name={model.name}"]
+            argv += ["--outfile", f"{work}/{name}", *options]
+            _run(host, work, argv, f"Converting {model.name} failed. Name a repository that has GGUF files.")
+            return _file(host, f"{work}/{name}")
+
         precision = model.quantization.lower() if direct else "auto"
-        output = f"{work}/{precision}.gguf"
-        convert = ["sh", "-ec", _CONVERT, "sh", f"{environment}/bin/python", work, "--outtype", precision]
-        convert += ["--outfile", output, f"--model-name={model.name}"]
-        _run(host, work, convert, f"Converting {model.name} failed. Name a repository that has GGUF files.")
-        converted = _file(host, output)
-        return converted if direct else self._quantize(converted, folder, model.quantization, progress)
+        converted = made(f"{precision}.gguf", "--outtype", precision)
+        files = [converted if direct else self._quantize(converted, folder, model.quantization, progress)]
+        if model.kind == "vision":
+            progress(f"converting the projector on {host.name}")
+            try:
+                files.append(made(projector.FILE, "--outtype", "f16", "--mmproj"))
+            except Unreachable:
+                raise
+            except HerdError as error:  # the converter knows fewer image encoders than language models
+                self.notices.append(f"{model.name} is stored without its projector, and so reads no images. {error}")
+        return files
 
     def clean_up(self) -> None:
         """Remove the nodes' working copies. The controller's go with the download."""
         in_parallel(lambda machine: machine.host.run(["rm", "-rf", machine.scratch]), self.machines[1:])
 
+    def _lack_of_disk(self, machine: Machine, work_size: int) -> str | None:
+        """The controller works in the store, whose room is checked with the download's."""
+        host = machine.host
+        needed = transfer.SPARE_DISK + work_size * (machine != self.machines[0])
+        needed += 0 if host.shell('[ ! -d "$1" ] || echo yes', machine.environment) else _LIBRARIES_DISK
+        free = transfer.free_bytes(host, host.data_dir) + transfer.used_bytes(host, machine.scratch)
+        return f"{host.name} has {size_text(free)} of disk for {size_text(needed)}" if needed > free else None
+
+    def quantizers(self) -> list[Machine]:
+        return [it for it in self.machines if it.host.shell('[ ! -x "$1" ] || echo yes', it.llama)]
+
     def _quantize(self, converted: File, folder: str, quantization: str, progress: Callable[[str], None]) -> File:
-        nearest_first = sorted(self.machines, key=lambda machine: (machine.host != converted.host, -machine.threads))
-        able = (machine for machine in nearest_first if machine.host.shell('[ ! -x "$1" ] || echo yes', machine.llama))
-        if not (machine := next(able, None)):
+        machine = min(self.quantizers(), key=lambda it: (it.host != converted.host, -it.threads), default=None)
+        if not machine:
             raise HerdError(f"No node has llama.cpp yet to make {quantization} with. Run the llama_cpp role first.")
         host, work = machine.host, self._work_folder(machine, folder)
         progress(f"quantizing to {quantization} on {host.name}")

@@ -7,12 +7,26 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ...module_utils import download
+from ..meter import Meter
 from ..store import Store
-from ..transfer import File
-from ..units import size_text
+from ..transfer import File, used_bytes
 from .origin import Origin, patience
 
-_KEEP_UNFINISHED_DAYS = 14
+# Only names of our own shape: the store may be a disk on which its owner keeps downloads too.
+_ABANDONED = r"""
+[ -d "$1" ] || exit 0
+cd "$1"
+ours='downloads/[0-9a-f]{12}|models/[0-9a-f]{16}/[-.0-9a-z]+\.part'
+for name in $(find downloads/ models/ -maxdepth 2 -regextype egrep -regex "$ours" 2> /dev/null); do
+    [ "$(find "$name" -mmin "-$2")" ] || du -sk "$name"
+done
+"""
+
+
+def abandoned(store: Store, minutes: int) -> dict[str, int]:
+    """The path and size of each unfinished download or copy that has been still for that long."""
+    lines = store.host.shell(_ABANDONED, store.folder, str(minutes)).splitlines()
+    return {store.path(name): 1024 * int(kib) for kib, name in map(str.split, lines)}
 
 
 @dataclass(frozen=True)
@@ -27,7 +41,7 @@ class Download:
 
     def received(self) -> int:
         """The bytes that earlier runs left."""
-        return 1024 * int(self.store.host.shell('[ ! -d "$1" ] || du -sk "$1" | cut -f1', self.folder) or 0)
+        return used_bytes(self.store.host, self.folder)
 
     def start(self) -> None:
         """Begin in the background. Whatever goes wrong there is met again, and reported, by `wait`."""
@@ -36,13 +50,11 @@ class Download:
     def wait(self, progress: Callable[[str], None]) -> list[File]:
         process = self._run(background=False)
         assert process.stdout
-        checksums, shown_percent = [], -1
+        checksums, meter = [], Meter("downloading", self.origin.size, progress)
         for message in map(json.loads, process.stdout):
             checksums = message.get("sha256", [])
-            percent = 100 * message.get("received", 0) // self.origin.size
-            if not checksums and percent != shown_percent:
-                progress(f"downloading, {percent}% of {size_text(self.origin.size)}")
-                shown_percent = percent
+            if not checksums:
+                meter.reach(message["received"])
         self.store.host.finish(process)
         return [
             File(self.store.host, f"{self.folder}/{file.name}", file.size, sha256)
@@ -50,12 +62,7 @@ class Download:
         ]
 
     def clean_up(self) -> None:
-        """Remove this download, and any that was abandoned long ago."""
-        self.store.host.shell(
-            'rm -rf "$1"; find "$(dirname "$1")" -mindepth 1 -maxdepth 1 -mtime "+$2" -exec rm -rf {} +',
-            self.folder,
-            str(_KEEP_UNFINISHED_DAYS),
-        )
+        self.store.host.run(["rm", "-rf", self.folder])
 
     def _run(self, background: bool) -> subprocess.Popen[bytes]:
         host, script = self.store.host, f"{self.folder}/.download.py"

@@ -3,11 +3,13 @@
 import json
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from ...module_utils.errors import Refusal
-from ...module_utils.gguf import MAX_HEADER_BYTES, Header, SkippedArray, Tensor
+from ...module_utils.gguf import MAX_HEADER_BYTES, WORDS, Header, SkippedArray, Tensor
+from .. import projector
 from ..model import Model
 from .origin import Origin
 
@@ -48,40 +50,66 @@ _CONFIG_KEYS = {
 }
 _LAYER = re.compile(r"(?:^|\.)(?:layers?|h)\.([0-9]+)\.(.+)")
 _INPUT = re.compile(r"(embed_tokens|wte|word_embeddings|\.embeddings)\.weight$")
-_NOT_TEXT = re.compile(r"vision|visual|audio|projector")
+_NOT_TEXT = re.compile(r"vision|visual|audio|projector|connector")
+POOLING_FILE = "1_Pooling/config.json"
+_POOLING_MODES = {"mean_tokens": 1, "cls_token": 2, "lasttoken": 3, "mean": 1, "cls": 2}
+_VISION_KEYS = {
+    "embedding_length": "hidden_size",
+    "feed_forward_length": "intermediate_size",
+    "image_size": "image_size",
+    "patch_size": "patch_size",
+}
 
 
 def estimate(origin: Origin, source: str) -> Model:
+    return estimates(origin, source, [origin.convert_to])[0]
+
+
+def estimates(origin: Origin, source: str, quantizations: Iterable[str]) -> list[Model]:
     try:
         config, shapes = _read(origin)
-        config = {**config, **config.get("text_config", {})}
-        architecture = config["model_type"]
-        metadata = {
-            "general.architecture": architecture,
-            "general.name": origin.title,
-            "tokenizer.ggml.tokens": SkippedArray(int(config["vocab_size"])),
-            f"{architecture}.context_length": 4096,
-        }
-        for key, names in _CONFIG_KEYS.items():
-            metadata.update({f"{architecture}.{key}": config[name] for name in names if config.get(name)})
-        tensors = [_tensor(name, shape, origin.convert_to) for name, shape in shapes.items()]
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        text = {name: shape for name, shape in shapes.items() if not _NOT_TEXT.search(name)}
+        vision = {projector.FILE: _projector(config, shapes)} if config.get("vision_config") else {}
+        metadata = _metadata({**config, **config.get("text_config", {})}, origin.title)
+        headers = [Header(metadata, [_tensor(*it, kind) for it in text.items()]) for kind in quantizations]
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise Refusal(f"{source} is no language model that can be converted ({error!r}). Find a GGUF of it.") from None
-    return replace(Model.from_headers([Header(metadata, tensors)], source), estimated=True)
+    return [replace(projector.model_of({"model": it, **vision}, source), estimated=True) for it in headers]
 
 
 def _read(origin: Origin) -> tuple[dict[str, Any], dict[str, list[int]]]:
     config, tensors = {}, {}
     for file in origin.files:
-        if file.name == "config.json":
+        if file.name in ("config.json", POOLING_FILE):
             with file.open() as stream:
-                config = json.loads(stream.read(MAX_HEADER_BYTES))
+                config.update(json.loads(stream.read(MAX_HEADER_BYTES)))
         elif file.name.endswith(".safetensors"):
             with file.open() as stream:
                 length = int.from_bytes(stream.read(8), "little")
                 tensors.update(json.loads(stream.read(min(length, MAX_HEADER_BYTES))))
     tensors.pop("__metadata__", None)
-    return config, {name: tensor["shape"] for name, tensor in tensors.items() if not _NOT_TEXT.search(name)}
+    return config, {name: tensor["shape"] for name, tensor in tensors.items()}
+
+
+def _metadata(config: dict[str, Any], title: str) -> dict[str, Any]:
+    architecture = config["model_type"]
+    numbers = {"context_length": 4096, "attention.causal": int("bert" not in architecture)}
+    numbers |= {key: config[name] for key, names in _CONFIG_KEYS.items() for name in names if config.get(name)}
+    for mode, number in _POOLING_MODES.items():
+        if config.get(f"pooling_mode_{mode}") or config.get("pooling_mode") == mode:
+            numbers["pooling_type"] = number
+    return {
+        "general.architecture": architecture,
+        "general.name": title,
+        WORDS: SkippedArray(int(config["vocab_size"])),
+        **{f"{architecture}.{key}": value for key, value in numbers.items()},
+    }
+
+
+def _projector(config: dict[str, Any], shapes: dict[str, list[int]]) -> Header:
+    metadata = {f"clip.vision.{key}": config["vision_config"].get(name) for key, name in _VISION_KEYS.items()}
+    metadata |= {"clip.has_vision_encoder": True, "clip.projector_type": config["model_type"]}
+    return Header(metadata, [_tensor(name, shape, "F16") for name, shape in shapes.items() if _NOT_TEXT.search(name)])
 
 
 def _tensor(name: str, shape: list[int], quantization: str) -> Tensor:

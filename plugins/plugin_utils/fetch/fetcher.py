@@ -1,26 +1,25 @@
 """Bring models into the store in two steps, so that downloads run while the nodes build."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...module_utils.errors import Refusal
-from ...module_utils.gguf import Header, read_header
-from .. import catalog
+from .. import catalog, projector, transfer
+from ..meter import Meter
 from ..model import Model
 from ..remote import Remote
 from ..store import Store
 from ..transfer import File
 from ..units import MIB, size_text
 from . import conversion
-from .downloads import Download
-from .origin import Origin, SourceFile, part_names, shown
+from .downloads import Download, abandoned
+from .origin import PAIR, Origin, SourceFile, part_names, shown
 from .source import inspect, local_path, resolve
 
-_SPARE_DISK = 256 * MIB
-_FREE_KIB = """folder=$1; until [ -d "$folder" ]; do folder=$(dirname "$folder"); done
-df -Pk "$folder" | awk 'NR == 2 {print $4}'"""
+# Unfinished work is kept for a later run to resume, but gives way sooner to a model that needs its room.
+_KEPT_MINUTES, _KEPT_MINUTES_IF_FULL = 14 * 24 * 60, 60
 _CONTROL_MACHINE = Remote("the control machine")
 
 
@@ -38,89 +37,120 @@ class Fetcher:
     converter: conversion.Converter
     folder: Path  # where relative paths start
     progress: Callable[[str], None]
+    architectures: Collection[str] | None = None  # those that llama.cpp loads, if they are known
 
-    def missing(self, sources: Iterable[str]) -> list[Missing]:
-        """What the store lacks, once it is known to be usable and to have room. Changes nothing."""
+    def missing(self, sources: Iterable[str], refresh: bool = False) -> list[Missing]:
+        """What the store lacks, once it is known to be usable and to have room. Changes nothing.
+
+        Only with `refresh` is a server asked whether it has a newer version of a stored model.
+        """
         stored = catalog.stored_models(self.store)
         missing = []
         for source in dict.fromkeys(sources):
-            known, path = stored.get(catalog.source_key(source)), local_path(source, self.folder)
+            known, path = stored.get(catalog.source_key(source)), local_path(source.partition(PAIR)[0], self.folder)
             # The stored copy of a local file also serves on a control machine that lacks the file.
-            if known and not (path and path.exists()):
+            if known and not (path.exists() if path else refresh):
                 continue
             origin = resolve(source, self.folder)
-            if not known or known.fingerprint != origin.fingerprint:
+            if not known or not _is_current(known, origin):
                 missing.append(Missing(source, origin, inspect(origin, source)))
-        for item in missing:
-            if item.origin.convert_to:
-                self.converter.choose(item.model)
+                self._check_usable(missing[-1])
         if missing:
             self._check_room(missing)
         return missing
 
     def start(self, missing: list[Missing]) -> None:
+        is_full = bool(missing) and self._needed(missing) > transfer.free_bytes(self.store.host, self.store.folder)
+        if leftovers := self._leftovers(missing, _KEPT_MINUTES_IF_FULL if is_full else _KEPT_MINUTES):
+            self.store.host.run(["rm", "-rf", *leftovers])
         for download in self._downloads(missing):
             download.start()
 
-    def finish(self, missing: list[Missing]) -> None:
-        for item in missing:
-            self._fetch(item)
+    def finish(self, missing: list[Missing], served: Collection[str] = ()) -> None:
+        """The store's `served` folders stay, whatever replaces them."""
+        try:
+            for item in missing:
+                catalog.record(self.store, item.source, self._fetch(item), served)
+        finally:
+            if any(item.origin.convert_to for item in missing):
+                self.converter.clean_up()
         # Only now, because several quantizations may be made from one download.
         for download in self._downloads(missing):
             download.clean_up()
-        if any(item.origin.convert_to for item in missing):
-            self.converter.clean_up()
+
+    def _check_usable(self, item: Missing) -> None:
+        architecture = item.model.architecture
+        if item.origin.convert_to:
+            self.converter.choose(item.model, item.origin.size)
+        elif self.architectures and architecture not in self.architectures:
+            raise Refusal(
+                f"{shown(item.source)} has the architecture {architecture!r}, which the pinned llama.cpp does not know."
+                " Choose another model, or set llama_cpp_source to a revision that loads it."
+            )
 
     def _downloads(self, missing: list[Missing]) -> list[Download]:
         origins = {item.origin.fingerprint: item.origin for item in missing if not item.origin.is_local}
         return [Download(self.store, self.python, origin) for origin in origins.values()]
 
-    def _check_room(self, missing: list[Missing]) -> None:
-        needed = _SPARE_DISK + sum(item.origin.size for item in missing if item.origin.is_local)
+    def _leftovers(self, missing: list[Missing], minutes: int) -> dict[str, int]:
+        resumed = {download.folder for download in self._downloads(missing)}
+        return {path: size for path, size in abandoned(self.store, minutes).items() if path not in resumed}
+
+    def _needed(self, missing: list[Missing]) -> int:
+        needed = transfer.SPARE_DISK + sum(item.origin.size for item in missing if item.origin.is_local)
         needed += sum(max(download.origin.size - download.received(), 0) for download in self._downloads(missing))
-        needed += sum(conversion.disk_needed(item.model) for item in missing if item.origin.convert_to)
-        free = 1024 * int(self.store.host.shell(_FREE_KIB, self.store.folder))
+        return needed + sum(conversion.disk_needed(item.model) for item in missing if item.origin.convert_to)
+
+    def _check_room(self, missing: list[Missing]) -> None:
+        needed, free = self._needed(missing), transfer.free_bytes(self.store.host, self.store.folder)
+        free += sum(self._leftovers(missing, _KEPT_MINUTES_IF_FULL).values())
         if needed > free:
             raise Refusal(
                 f"{self.store.host.name}: storing {', '.join(shown(item.source) for item in missing)} needs "
                 f"{size_text(needed)} but {self.store.folder} has {size_text(free)} free. "
-                "Free some space, or set llamaherd_store_dir to a larger disk."
+                "Free some space, as with `llamaherd rm`, or set llamaherd_store_dir to a larger disk."
             )
 
-    def _fetch(self, item: Missing) -> None:
+    def _fetch(self, item: Missing) -> catalog.StoredModel:
+        label, names = shown(item.source), [file.name for file in item.origin.files]
+
         def progress(text: str) -> None:
-            self.progress(f"{shown(item.source)}: {text}")
+            self.progress(f"{label}: {text}")
 
         if item.origin.is_local:
-            progress(f"copying {size_text(item.origin.size)} to the store")
-            files = [_hashed(file) for file in item.origin.files]
+            files = [_hashed(file, Meter("reading", file.size, progress)) for file in item.origin.files]
         else:
             download = Download(self.store, self.python, item.origin)
             files = download.wait(progress)
             if item.origin.convert_to:
-                files = [self.converter.convert(files, download.folder, item.model, progress)]
-        model = Model.from_headers([_header(file, shown(item.source)) for file in files], shown(item.source))
+                files = self.converter.convert(files, download.folder, item.model, progress)
+                names = [*part_names(1), projector.FILE][: len(files)]
+        named = dict(zip(names, files, strict=True))
+        model = projector.model_of({name: file.header(label) for name, file in named.items()}, label)
         content = hashlib.sha256("".join(file.sha256 for file in files).encode()).hexdigest()[:16]
         kept = []
-        for file, name in zip(files, part_names(len(files)), strict=True):
+        for name, file in named.items():
             kept.append(catalog.StoredFile(f"models/{content}/{name}", file.size, file.sha256))
-            self._keep(file, kept[-1].name)
-        catalog.record(self.store, item.source, kept, model, item.origin.fingerprint)
+            self._keep(file, self.store.path(kept[-1].name), Meter("copying to the store", file.size, progress))
+        return catalog.StoredModel(label, kept, model, item.origin.fingerprint)
 
-    def _keep(self, file: File, name: str) -> None:
-        if file.host != self.store.host:
-            self.store.add(file, name)
-            return
-        script = 'umask 022; mkdir -p "$(dirname "$2")"; sync "$1"; mv "$1" "$2"'
-        self.store.host.shell(script, file.path, self.store.path(name))
+    def _keep(self, file: File, path: str, meter: Meter) -> None:
+        if file.host == self.store.host:
+            self.store.host.shell('umask 022; mkdir -p "$(dirname "$2")"; sync "$1"; mv "$1" "$2"', file.path, path)
+        else:
+            transfer.copy(file, self.store.host, path, reach=meter.reach)
 
 
-def _hashed(file: SourceFile) -> File:
+def _is_current(known: catalog.StoredModel, origin: Origin) -> bool:
+    """A commit that changes only a repository's README changes the fingerprint too, but no checksum."""
+    same_checksums = [file.sha256 for file in known.files] == [file.sha256 for file in origin.files]
+    return same_checksums or known.fingerprint == origin.fingerprint
+
+
+def _hashed(file: SourceFile, meter: Meter) -> File:
+    checksum = hashlib.sha256()
     with file.open() as stream:
-        return File(_CONTROL_MACHINE, file.location, file.size, hashlib.file_digest(stream, "sha256").hexdigest())
-
-
-def _header(file: File, label: str) -> Header:
-    with file.host.start(["cat", file.path]) as reader:
-        assert reader.stdout
-        return read_header(reader.stdout.read, file.size, label)
+        while chunk := stream.read(MIB):
+            checksum.update(chunk)
+            meter.reach(stream.tell())
+    return File(_CONTROL_MACHINE, file.location, file.size, checksum.hexdigest())

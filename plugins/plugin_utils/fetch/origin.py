@@ -16,6 +16,8 @@ from ...module_utils.gguf import Header, read_header
 from ..digest import digest
 
 MAX_PARTS = 512
+PAIR = "\n"  # joins a model's source and its projector's into one, and can be in neither
+SHOWN_PAIR = " + "
 _PART = re.compile(r"(.*)-[0-9]{5}-of-([0-9]{5})\.gguf", re.DOTALL)
 
 
@@ -51,7 +53,7 @@ class SourceFile:
 
 @dataclass(frozen=True)
 class Origin:
-    files: list[SourceFile]
+    files: list[SourceFile]  # of GGUF files, a projector comes last
     convert_to: str = ""  # the quantization to make, if the files are a publisher's weights and no GGUF
     title: str = ""  # the name to give the converted model
 
@@ -75,7 +77,9 @@ def is_url(location: str) -> bool:
 
 def shown(location: str) -> str:
     """A source as messages and records give it: a URL's query or login may be a secret."""
-    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", location) if "://" in location else location
+    return SHOWN_PAIR.join(
+        re.sub(r"(?<=://)[^/]*@|[?#].*", "", it) if "://" in it else it for it in location.split(PAIR)
+    )
 
 
 def patience() -> float:

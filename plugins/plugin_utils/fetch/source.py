@@ -2,13 +2,15 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from ...module_utils.errors import Refusal
+from .. import projector
 from ..model import Model
 from .estimate import estimate
-from .origin import Denied, Origin, SourceFile, is_url, part_names, parts_of, shown, web_file
+from .origin import PAIR, Denied, Origin, SourceFile, is_url, part_names, parts_of, shown, web_file
 
 STARTER = "starter"
 _STARTER_GGUF = "HuggingFaceTB/SmolLM2-360M-Instruct-GGUF:Q8_0"
@@ -25,7 +27,14 @@ def local_path(source: str, folder: Path) -> Path | None:
     return None
 
 
+def repository_of(source: str) -> str | None:
+    match = None if local_path(source, Path()) else _REPOSITORY.fullmatch(source)
+    return match[1] if match else None
+
+
 def resolve(source: str, folder: Path) -> Origin:
+    if PAIR in source:
+        return _pair(source, folder)
     if path := local_path(source, folder):
         paths = parts_of(str(path))
         return Origin(list(map(_local_file, part_names(len(paths)), map(Path, paths))))
@@ -50,7 +59,18 @@ def inspect(origin: Origin, source: str) -> Model:
     """Read the headers, and refuse whatever is no complete, usable model."""
     if origin.convert_to:
         return estimate(origin, source)
-    return Model.from_headers([file.header() for file in origin.files], shown(source))
+    return projector.model_of({file.name: file.header() for file in origin.files}, shown(source))
+
+
+def _pair(source: str, folder: Path) -> Origin:
+    model, second = (resolve(part, folder) for part in source.split(PAIR))
+    if model.convert_to or len(second.files) > 1 or model.is_local != second.is_local:
+        raise Refusal(
+            f"{shown(source)} cannot be fetched together. Name a GGUF model and one projector file, "
+            "either both on the control machine or both on the web."
+        )
+    own = [file for file in model.files if file.name != projector.FILE]
+    return Origin([*own, replace(second.files[0], name=projector.FILE)])
 
 
 def _local_file(name: str, path: Path) -> SourceFile:

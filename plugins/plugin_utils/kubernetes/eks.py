@@ -146,7 +146,8 @@ class Export:
 
     def _server(self) -> Object:
         host = Host(Remote(self.group.head, data_dir="/llamaherd"), {"address": "0.0.0.0"}, {"dir": "/app"})
-        replica = Replica(Served(self.request.name, self.request.context, ()), self.group, _PORT, {}, [])
+        served = Served(self.request.name, self.request.context, (), kind=self.request.model.kind)
+        replica = Replica(served, self.group, _PORT, {}, [])
         memory, health = held_by([self.group])[self.group.head, CPU], {"httpGet": {"path": "/health", "port": _PORT}}
         return {
             "name": "server",

@@ -10,7 +10,7 @@ from ...module_utils.errors import Refusal
 _CHOICES = {
     "split": ("none", "layer", "tensor"),
     "speculation": ("none", "ngram", "draft"),
-    "forbid": ("layer", "tensor", "experts", "replicas", "speculation"),
+    "forbid": ("layer", "tensor", "experts", "replicas", "speculation", "vision"),
 }
 _LISTS = ("devices", "exclude", "forbid")
 _LIMITS = {"replicas": 256, "slots": 4096, "threads": 1024, "ubatch": 8192, "prompt_cache_mib": 2**20}
@@ -54,5 +54,9 @@ def _check(key: str, value: Any, where: str) -> None:
 
 def check_choice(value: Any, choices: Collection[str], complaint: str) -> None:
     if not isinstance(value, str) or value not in choices:
-        nearest = difflib.get_close_matches(str(value), choices, 1, cutoff=0)
-        raise Refusal(f"{complaint} {value!r}." + "".join(f" Did you mean {name!r}?" for name in nearest))
+        raise Refusal(f"{complaint} {value!r}.{nearest(str(value), choices, least_likeness=0)}")
+
+
+def nearest(value: str, choices: Collection[str], least_likeness: float = 0.6) -> str:
+    """A sentence to add to a complaint, if any choice is like `value`."""
+    return "".join(f" Did you mean {it!r}?" for it in difflib.get_close_matches(value, choices, 1, least_likeness))

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from .hardware import CPU, Device, Node, Pool, Speed
-from .plan import Group, Share, fit_in
+from .hardware import CPU, Device, Node, Speed
+from .plan import Group, Share
 from .workload import Seconds, Workload
 
 # Between GPUs of one host. Calibration does not cover these, so tuning has the last word.
@@ -35,7 +35,7 @@ def _slowest_fraction(load: Workload, proportion: float) -> float:
     return math.ceil(proportion * heads - 1e-9) / heads
 
 
-def build(placement: Placement, load: Workload, nodes: Mapping[str, Node]) -> Group:
+def build(placement: Placement, load: Workload, nodes: Mapping[str, Node], offload_projector: bool = False) -> Group:
     pieces = list((_tensor_pieces if placement.split == "tensor" else _layer_pieces)(placement, load, nodes))
     if placement.split == "tensor":
         seconds = max((time for _, time in pieces), key=lambda time: time.busy) + _reductions(placement, load, nodes)
@@ -43,6 +43,10 @@ def build(placement: Placement, load: Workload, nodes: Mapping[str, Node]) -> Gr
         seconds = sum((time for _, time in pieces), Seconds())
     head, shares, head_bytes = nodes[placement.head], [share for share, _ in pieces], load.head_bytes
     head_bytes += load.footprint.tensor_head * (placement.split == "tensor")
+    gpu = _projector_on_gpu(placement) if offload_projector and load.projector else None
+    if gpu:
+        shares = [replace(it, bytes=it.bytes + load.projector * (it.id == gpu.id)) for it in shares]
+        head_bytes -= load.projector
     for index, share in enumerate(shares):
         if (share.node, share.pool) == (head.name, CPU):
             shares[index], head_bytes = replace(share, bytes=share.bytes + head_bytes), 0
@@ -60,11 +64,15 @@ def build(placement: Placement, load: Workload, nodes: Mapping[str, Node]) -> Gr
         busy_tps=1 / seconds.busy,
         prefill_tps=1 / seconds.prefill,
         host_expert_layers=placement.host_expert_layers,
+        projector_device=gpu.name if gpu else CPU,
     )
 
 
-def fits(group: Group, free: Mapping[Pool, int]) -> bool:
-    return fit_in([group], free)
+def _projector_on_gpu(placement: Placement) -> Device | None:
+    """The head's own GPU, unless that is behind a worker."""
+    if placement.split == "tensor" and not _is_within_host(placement):
+        return None
+    return next((it for it in placement.devices if it.node == placement.head and it.name != CPU), None)
 
 
 def _share(

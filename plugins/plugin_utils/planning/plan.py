@@ -26,6 +26,12 @@ class Request:
     def slots(self) -> int:
         return self.options.slots or self.users
 
+    @property
+    def ubatch(self) -> int | None:
+        """None if the planner may choose. Text to embed must fit one batch, unless its last token decides."""
+        in_one_batch = self.model.is_encoder or self.model.pooling not in (None, "last")
+        return self.options.ubatch or (self.context if in_one_batch else None)
+
 
 def context_for(name: str, model: Model, asked: int | None) -> int:
     if asked and asked > model.training_context:
@@ -75,6 +81,7 @@ class Group:
     prefill_tps: float
     host_expert_layers: int = 0  # this many layers keep their experts in the head's host memory
     speculation: str = "none"
+    projector_device: str = CPU  # of the head's devices, the one that reads a vision model's images
 
     @property
     def nodes(self) -> list[str]:
@@ -117,7 +124,8 @@ def total_tps(layout: Layout) -> float:
 def describe(layout: Layout) -> str:
     if len(layout) == 1:
         return layout[0].describe()
-    return f"{len(layout)} replicas: " + "; ".join(f"{group.describe()} ({group.slots} slots)" for group in layout)
+    copies = (f"{group.describe()} ({group.slots} slot{'s' * (group.slots > 1)})" for group in layout)
+    return f"{len(layout)} replicas: {'; '.join(copies)}"
 
 
 def fit_in(groups: Iterable[Group], free: Mapping[Pool, int]) -> bool:

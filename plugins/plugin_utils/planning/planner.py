@@ -30,6 +30,10 @@ def candidates(request: Request, nodes: Sequence[Node], others: Sequence[Request
     return layouts
 
 
+def fastest(request: Request, nodes: Sequence[Node]) -> Layout | None:
+    return next(iter(_layouts(request, nodes)), None)
+
+
 def best_single(request: Request, nodes: Sequence[Node]) -> Layout | None:
     """The best that one machine can do, whatever the user has pinned."""
     plain = replace(request, options=Options(slots=request.options.slots, exclude=request.options.exclude))
@@ -52,7 +56,7 @@ def _layouts(request: Request, all_nodes: Sequence[Node]) -> list[Layout]:
     if options.speculation == "draft":
         # Which node will be the head is still open, so each sets the draft's memory aside.
         nodes = after_holding(nodes, {(node.name, CPU): draft_bytes(request, request.slots) for node in nodes})
-    loads = cache(lambda slots: Workload(request, slots, options.ubatch or _UBATCH))
+    loads = cache(lambda slots: Workload(request, slots, request.ubatch or _UBATCH))
     slots = max(request.slots, options.replicas or 1)
     found: list[tuple[list[Placement], list[int]]] = []
     if slots <= MAX_SLOTS_PER_GROUP:
@@ -81,15 +85,16 @@ def _permitted(request: Request, nodes: Sequence[Node]) -> list[Node]:
 def _with_best_ubatch(request: Request, nodes: Sequence[Node], places: list[Placement], slots: list[int]) -> Layout:
     by_name, free = {node.name: node for node in nodes}, free_memory(nodes)
 
-    def layout(gpu_ubatch: int) -> Layout:
+    def layout(gpu_ubatch: int, offload_projector: bool) -> Layout:
         sizes = [gpu_ubatch if any(it.name != CPU for it in place.devices) else _UBATCH for place in places]
-        loads = cache(lambda count, size: Workload(request, count, request.options.ubatch or size))
+        loads = cache(lambda count, size: Workload(request, count, request.ubatch or size))
         return tuple(
-            build(it, loads(count, size), by_name) for it, count, size in zip(places, slots, sizes, strict=True)
+            build(it, loads(count, size), by_name, offload_projector)
+            for it, count, size in zip(places, slots, sizes, strict=True)
         )
 
-    roomy = layout(_GPU_UBATCH)
-    return roomy if fit_in(roomy, free) else layout(_UBATCH)
+    roomy = (layout(size, offload_projector=True) for size in (_GPU_UBATCH, _UBATCH))
+    return next((it for it in roomy if fit_in(it, free)), None) or layout(_UBATCH, offload_projector=False)
 
 
 def draft_bytes(request: Request, slots: int) -> int:
@@ -129,7 +134,7 @@ def _why_not(request: Request, nodes: Sequence[Node], others: Sequence[Request])
 
 
 def _shortfall(request: Request, nodes: Sequence[Node]) -> str:
-    load = Workload(request, request.slots, request.options.ubatch or _UBATCH)
+    load = Workload(request, request.slots, request.ubatch or _UBATCH)
     permitted = _permitted(request, nodes)
     free = free_memory(permitted)
     backends = {device.pool: device.backend for node in permitted for device in node.devices}

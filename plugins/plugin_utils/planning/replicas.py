@@ -6,8 +6,8 @@ from functools import cache
 from itertools import combinations
 
 from .hardware import Node, after_holding, free_memory, without_devices
-from .placement import Placement, build, fits
-from .plan import Group, Layout, held_by
+from .placement import Placement, build
+from .plan import Group, Layout, fit_in, held_by
 from .search import Search
 from .workload import Workload
 
@@ -43,7 +43,7 @@ def _whole_copies(load: Workload, nodes: Sequence[Node]) -> list[Placement]:
     placements, pools = [], set()
     for placement in sorted(search.whole(), key=lambda placement: -search.group(placement).busy_tps):
         pool = placement.devices[0].pool
-        if pool not in pools and fits(search.group(placement), search.free):
+        if pool not in pools and fit_in([search.group(placement)], search.free):
             placements.append(placement)
             pools.add(pool)
     return placements

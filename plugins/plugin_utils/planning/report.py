@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...module_utils.gguf_types import ARCHITECTURES
+from ..memory import projector_bytes
 from ..units import size_text
 from . import planner
 from .hardware import Node, free_memory
@@ -28,6 +30,7 @@ def report(
     others = [other for other in dict.fromkeys([*measured, *candidates]) if other != layout]
     return {
         "model": request.name,
+        "kind": request.model.kind,
         "context": request.context,
         "users": request.users,
         "groups": [group.to_dict() for group in layout],
@@ -104,7 +107,21 @@ def load_seconds(nodes: Sequence[Node], layout: Layout) -> float:
 
 
 def _notes(request: Request, nodes: Sequence[Node], layout: Layout) -> list[str]:
-    seconds = load_seconds(nodes, layout)
-    slow = f"The first load sends the workers their weights, which takes at least {seconds:.0f} s on this network."
-    estimated = "The repository has no GGUF, so sizes are estimates of what converting it will give."
-    return [slow] * (seconds > _SLOW_LOAD_SECONDS) + [estimated] * request.model.estimated
+    model, seconds = request.model, load_seconds(nodes, layout)
+    notes = []
+    if seconds > _SLOW_LOAD_SECONDS:
+        notes.append(
+            f"The first load sends the workers their weights, which takes at least {seconds:.0f} s on this network."
+        )
+    if model.estimated:
+        notes.append("The repository has no GGUF, so sizes are estimates of what converting it will give.")
+    elif model.architecture not in ARCHITECTURES:
+        notes.append(f"The pinned llama.cpp does not know the architecture {model.architecture!r}.")
+    if model.kind == "embedding":
+        notes.append("An embedding model writes no tokens, so its speed is the one for prompts.")
+    if model.kind == "vision":
+        notes.append(
+            f"Images are read on {layout[0].head}/{layout[0].projector_device}, which takes "
+            f"{size_text(projector_bytes(model))}. `plan: {{forbid: [vision]}}` serves text alone."
+        )
+    return notes

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from .hardware import CPU, Device, Node, free_memory
 from .layers import MAX_OFFLOAD_DEVICES, LayerSearch, spread
-from .placement import Placement, build, fits
-from .plan import Group
+from .placement import Placement, build
+from .plan import Group, fit_in
 from .workload import Workload
 
 # llama.cpp refuses a tensor split of many architectures; these are common ones that it accepts.
@@ -35,7 +35,9 @@ class Search:
     def best(self, placements: Iterable[Placement | None]) -> Placement | None:
         """The fastest that fits. Between equals, the first wins."""
         groups = [(placement, self.group(placement)) for placement in placements if placement]
-        allowed = [(it, group) for it, group in groups if fits(group, self.free) and self.options.allows(group.split)]
+        allowed = [
+            (it, group) for it, group in groups if fit_in([group], self.free) and self.options.allows(group.split)
+        ]
         return max(allowed, key=lambda pair: round(pair[1].busy_tps, 9))[0] if allowed else None
 
     def families(self) -> list[Placement]:
@@ -108,8 +110,16 @@ class Search:
                 left = rest
         return () if left else tuple(parts)
 
+    @property
+    def _may_split_tensors(self) -> bool:
+        """An embedding model is not tuned, so nothing would check what such a split makes of it."""
+        model = self.load.request.model
+        return self.options.split == "tensor" or (
+            model.architecture in TENSOR_ARCHITECTURES and model.kind != "embedding"
+        )
+
     def _tensor(self, within_host: bool = False) -> Iterator[Placement]:
-        if self.load.request.model.architecture not in TENSOR_ARCHITECTURES and self.options.split != "tensor":
+        if not self._may_split_tensors:
             return
         by_speed = sorted(self.devices, key=self._seconds)
         for head in self._distinct_heads():
@@ -147,9 +157,8 @@ class Search:
         if not all(matches):
             return
         devices = list(dict.fromkeys(min(match, key=self._seconds) for match in matches))
-        can_split_tensors = self.load.request.model.architecture in TENSOR_ARCHITECTURES or self.options.split == split
         for head in self.heads if len(devices) <= MAX_OFFLOAD_DEVICES else []:
             if split == "layer":
                 yield spread(self.load, head, devices, self.free)
-            elif len(devices) > 1 and can_split_tensors:
+            elif len(devices) > 1 and self._may_split_tensors:
                 yield Placement(head.name, split, tuple((device, 1) for device in devices))

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import accumulate
 from operator import add
 
-from ..memory import Footprint
+from ..memory import Footprint, projector_bytes
 from ..units import MIB
 from .hardware import Link, Node, Speed
 from .plan import Request
@@ -30,7 +30,9 @@ class Workload:
         self.request, self.slots, self.ubatch = request, slots, ubatch
         self.footprint = footprint = Footprint.of(model, request.context, slots, ubatch, LONGEST_GUESS * (slots == 1))
         self.layers = model.layers + 1
+        self.projector = projector_bytes(model)
         self.head_bytes = footprint.input + footprint.head_overhead + request.options.prompt_cache_mib * MIB
+        self.head_bytes += self.projector
         # Running totals: the figure for the layers from `start` up to `stop` is total[stop] - total[start].
         self.weights = [0, *accumulate((*footprint.weights, footprint.output))]
         self.experts = [0, *accumulate((*footprint.experts, 0))]

@@ -1,8 +1,10 @@
 """The one place where a plan becomes llama.cpp command lines."""
 
+import posixpath
 from collections.abc import Mapping, Sequence
 
 from ...module_utils.errors import Refusal
+from .. import projector
 from ..memory import CHECKPOINTS
 from ..planning.hardware import CPU
 from ..planning.plan import Group, Share
@@ -26,12 +28,16 @@ _NOT_FOR_USERS = {
     "would undo a safe default": """
         --host --port --reuse-port --api-key --api-key-file --api-prefix --cors- --ssl- --path --media- --tools --tools-
         --allow-unauthenticated-tools --mcp- --agent -ag --connect --connect- --ui-mcp- --webui-mcp- --slot-save-path
-        --props --no-slots --models- --log- -v --verbose -lv --verbosity --sleep-idle-seconds""",
-    "is set from the entry's name, source, draft, context, users or plan": """
+        --props --no-slots --models- --log- -v --verbose -lv --verbosity --sleep-idle-seconds --ui --webui -lm
+        --load-mode --video-ffmpeg-dir""",
+    "is a preset that brings its own model and port": "--fim- --gpt-oss- --vision-gemma- --embd-gemma-",
+    "would end llama.cpp at once": "-h --help --usage --version -cl --cache-list --completion-bash --list-devices",
+    "is set from the entry's name, source, projector, draft, context, users or plan": """
         -m --model -mu --model-url -dr --docker-repo -hf -hfr -hff -hft -hfd -hfrd --hf- -md --model-draft
         --spec-draft-model --spec-draft-hf -a --alias -c --ctx-size -np --parallel --rpc -dev --device -ngl --gpu-layers
         --n-gpu-layers -sm --split-mode -ts --tensor-split -mg --main-gpu -fit --fit -t --threads -ub --ubatch-size
-        -cram --cache-ram -ncmoe --n-cpu-moe -cmoe --cpu-moe -ot --override-tensor""",
+        -cram --cache-ram -ncmoe --n-cpu-moe -cmoe --cpu-moe -ot --override-tensor -ncffn --n-cpu-ffn -ctxcp
+        --ctx-checkpoints --swa-checkpoints --swa-full -mmu --mmproj-url -mmdev --mmproj-device""",
 }
 
 
@@ -93,8 +99,16 @@ def head_command(replica: Replica, hosts: Mapping[str, Host], model: str, draft:
         *("--load-mode", "none"),
         *_placement(replica, hosts),
         *speculation[group.speculation],
+        *_for_kind(replica, model),
         *served.extra_args,
     ]
+
+
+def _for_kind(replica: Replica, model: str) -> tuple[str, ...]:
+    if replica.served.kind == "vision":
+        file, device = posixpath.join(posixpath.dirname(model), projector.FILE), replica.group.projector_device
+        return ("--mmproj", file, "--mmproj-device", "none" if device == CPU else device)
+    return ("--embeddings",) if replica.served.kind == "embedding" else ()
 
 
 def device_names(replica: Replica) -> dict[Share, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...module_utils.errors import HerdError
 from . import prompts
 from .replica import Served
 from .stage import Stage
@@ -32,9 +33,19 @@ def _decode_tps(answer: Mapping[str, Any]) -> float:
     return float(later_tokens / (answer["last_token"] - answer["first_token"]))
 
 
+def _input_tps(answer: Mapping[str, Any]) -> float:
+    vector = answer["data"][0]["embedding"]
+    if None in vector or not any(vector):  # JSON has no NaN
+        raise HerdError("The model's embedding of a sentence is all zeros, or no numbers. Try another quantization.")
+    return float(answer["usage"]["prompt_tokens"] / (answer["end"] - answer["start"]))
+
+
 def greet(stage: Stage, urls: Sequence[str], served: Served, tokens: int) -> list[float]:
     """Prove that each head answers a real prompt, one after the other, and return their speeds."""
-    return list(map(_decode_tps, stage.send([_chat(url, served, prompts.TUNING["prose"], tokens) for url in urls])))
+    path, body = prompts.trial(served.name, served.kind, tokens)
+    if served.kind == "embedding":
+        return list(map(_input_tps, stage.send([{"url": url + path, "body": body} for url in urls])))
+    return list(map(_decode_tps, stage.send([{"url": url + path, "body": {**body, "stream": True}} for url in urls])))
 
 
 def one_user(stage: Stage, url: str, served: Served, texts: Mapping[str, str], tokens: int) -> dict[str, float]:

@@ -5,9 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ...module_utils.errors import Refusal
-from ..catalog import StoredModel, WantedModel, source_key
+from .. import projector
+from ..catalog import StoredModel, WantedModel, source_key, wanted_models
 from ..digest import digest
 from ..model import Model
+from ..naming import source_named
 from ..planning.options import Options
 from ..planning.plan import Request, context_for
 from .commands import check_extra_args
@@ -28,12 +30,16 @@ class Order:
         request = request_for(wanted, model.model, draft[0].model if draft else None, has_gateway=has_gateway)
         draft_files = draft[0].files if draft else []
         cache_mib = request.options.prompt_cache_mib
-        served = Served(wanted.name, request.context, model.files, draft_files, wanted.extra_args, cache_mib)
+        kind = request.model.kind
+        files = [file for file in model.files if kind == "vision" or not file.name.endswith(projector.FILE)]
+        served = Served(wanted.name, request.context, files, draft_files, wanted.extra_args, cache_mib, kind=kind)
         return cls(request, served, source_key(wanted.source))
 
     @property
     def fingerprint(self) -> str:
-        return digest([{**asdict(self.served), "name": ""}, self.request.users, asdict(self.request.options)])
+        served = {**asdict(self.served), "name": ""}
+        del served["kind"]  # it follows from the files
+        return digest([served, self.request.users, asdict(self.request.options)])
 
 
 def request_for(wanted: WantedModel, model: Model, draft: Model | None = None, *, has_gateway: bool = True) -> Request:
@@ -43,7 +49,19 @@ def request_for(wanted: WantedModel, model: Model, draft: Model | None = None, *
     options = Options.parse(wanted.options, f"The model {wanted.name!r}")
     if not has_gateway:
         options = replace(options, forbid=(*options.forbid, "replicas"))
-    return Request(wanted.name, model, context_for(wanted.name, model, wanted.context), wanted.users, options, draft)
+    context = context_for(wanted.name, model, wanted.context)
+    if "vision" in options.forbid:
+        model = projector.without_projector(model)
+    if (
+        model.kind == "embedding"
+        and model.pooling not in ("mean", "cls", "last")
+        and "--pooling" not in wanted.extra_args
+    ):
+        raise Refusal(
+            f"{wanted.name!r} neither chats nor says how to make one embedding of a text, so it may be a reranker or a "
+            "bare encoder. If it is an embedding model, give its pooling, as in extra_args: ['--pooling', 'mean']."
+        )
+    return Request(wanted.name, model, context, wanted.users, options, draft)
 
 
 def listed_entry(entries: Sequence[Any], model: str) -> Any:
@@ -55,3 +73,10 @@ def merged_entry(entries: Sequence[Any], given: Mapping[str, Any]) -> dict[str, 
     """`given` comes from a command line, where a model may be called by its name."""
     listed = listed_entry(entries, given["source"]) or {}
     return {**listed, **given, **{key: listed[key] for key in ("name", "source") if key in listed}}
+
+
+def wanted_as_typed(entries: Sequence[Any], given: Mapping[str, Any], stored: Mapping[str, StoredModel]) -> WantedModel:
+    """As `merged_entry`, and a stored model may be called by its name too."""
+    if not listed_entry(entries, given["source"]):
+        given = {**given, "source": source_named(stored, given["source"])}
+    return wanted_models([merged_entry(entries, given)])[0]

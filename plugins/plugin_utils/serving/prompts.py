@@ -1,5 +1,10 @@
 """Prompts for measuring. Tuning and `bench` share none, so `bench` shows speed on text that nothing was tuned to."""
 
+import base64
+from typing import Any
+
+from ..model import Kind
+
 KINDS = ("prose", "code", "rewrite")
 
 TUNING = {
@@ -48,6 +53,18 @@ _TOPICS = ("bees", "glaciers", "printing", "chess", "volcanoes", "bicycles", "te
 AGREEMENT = ("One, two, three, four,", "The capital of France is", "def add(a, b):\n    return")
 
 GREETING = "What is the capital of France?"
+
+# A grey strip, in the PGM format. A model that cuts images into tiles needs few for this shape.
+_IMAGE = "data:image/pgm;base64," + base64.b64encode(b"P5 256 32 255\n" + b"\x80" * 256 * 32).decode()
+
+
+def trial(name: str, kind: Kind, tokens: int) -> tuple[str, dict[str, Any]]:
+    """The path and body of a request that only a working model of this kind can answer."""
+    if kind == "embedding":
+        return "/v1/embeddings", {"model": name, "input": TUNING["prose"]}
+    image = [{"type": "image_url", "image_url": {"url": _IMAGE}}, {"type": "text", "text": "Describe this image."}]
+    messages = [{"role": "user", "content": image if kind == "vision" else TUNING["prose"]}]
+    return "/v1/chat/completions", {"model": name, "messages": messages, "max_tokens": tokens, "temperature": 0}
 
 
 def for_user(index: int) -> str:

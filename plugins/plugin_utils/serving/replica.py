@@ -7,6 +7,7 @@ from typing import Any
 
 from ...module_utils.errors import HerdError
 from ..catalog import StoredFile
+from ..model import Kind
 from ..planning.plan import Group
 from ..units import GIB
 from .cluster import Cluster
@@ -27,6 +28,7 @@ class Served:
     extra_args: Sequence[str] = ()
     prompt_cache_mib: int = 0
     in_store: bool = True  # false for calibration models, which are made on the head
+    kind: Kind = "chat"  # the last file of a vision model is its projector
 
 
 @dataclass(frozen=True)

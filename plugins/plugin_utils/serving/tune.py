@@ -66,6 +66,8 @@ class Tuning:
         self._best: Layout | None = None
 
     def choose(self, nodes: Sequence[Node], candidates: Sequence[Layout]) -> Layout:
+        if self.served.kind == "embedding":  # trials compare and time written tokens
+            return untried_choice(candidates)
         layouts = shortlist(self.request, nodes, candidates)
         self._tokens = measure.answer_length(min(group.busy_tps for group in candidates[0]))
         if len(layouts) == 1 and not self._speculations(nodes, layouts[0]):

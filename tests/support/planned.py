@@ -1,0 +1,30 @@
+"""The services of a planned group, on hosts that exist only as facts."""
+
+from types import SimpleNamespace
+
+import yaml
+
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import hardware_file
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.cluster import Host
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Allocator
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.services import services_of
+
+
+def nodes_of(*nodes, **link):
+    return hardware_file.parse(yaml.safe_dump({"nodes": list(nodes), "link": link}).encode(), "hardware.yml")
+
+
+def services_for(served, group, listening=(), applied=()):
+    """By role and host. The controller is 10.0.0.1, and the group's nodes follow in alphabetical order."""
+    engine = {"dir": "/engine", "revision": "abc", "env": {}}
+    facts = {"ports": listening, "disk": {"data_free": 2**40}}
+    names = enumerate(["controller", *sorted(group.nodes)], 1)
+    hosts = {name: Host(Remote(name), {**facts, "address": f"10.0.0.{number}"}, engine) for number, name in names}
+    cluster = SimpleNamespace(hosts=hosts, controller=hosts["controller"])
+    replica, paths = Allocator(cluster, applied).replica(served, group), [f"/{file.name}" for file in served.files]
+    return {(it["role"], host): it for host, it in services_of(cluster, replica, paths, [])}
+
+
+def value(service, flag):
+    return service["argv"][service["argv"].index(flag) + 1]
