@@ -1,15 +1,43 @@
-"""What the gateway's configuration is made from. Model names reach it only as hexadecimal, so they stay text."""
+"""Point the gateway at a plan: stage its files on the controller, then switch to them."""
 
-import json
+import time
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
-from ..module_utils.errors import Refusal
+from ..module_utils.errors import HerdError, Refusal
+from . import gateway_files
 from .digest import digest
-from .units import MIB
+
+if TYPE_CHECKING:
+    from .action import ClusterAction
 
 RECORD = "gateway.json"
-_HEADER_ROOM = 64 * 1024
+_ATTEMPTS = 10
+_UNIT = "/etc/systemd/system/llamaherd-gateway.service"
+
+# A staged configuration is removed last, so one that is still there means that a switch was cut short.
+_IS_CURRENT = """
+if cmp -s - "$1/gateway.cfg" && printf %s "$3" | cmp -s - "$2" && [ ! -e "$1/gateway.cfg.next" ] &&
+  systemctl -q is-enabled llamaherd-gateway && systemctl -q is-active llamaherd-gateway
+then echo current; fi
+"""
+_WRITE = """
+umask 022; cd "$1"
+cat > gateway.cfg.new; printf %s "$2" > gateway.service
+/usr/sbin/haproxy -c -f gateway.cfg.new >&2
+sync gateway.cfg.new gateway.service; mv gateway.cfg.new gateway.cfg.next
+"""
+# A reload lets running streams finish.
+_SWITCH = """
+cd "$1"; [ -e gateway.cfg.next ] || exit 0
+cp -p gateway.cfg.next gateway.cfg.new; sync gateway.cfg.new; mv gateway.cfg.new gateway.cfg
+verb=reload-or-restart
+cmp -s gateway.service "$2" || { install -m 644 gateway.service "$2"; systemctl daemon-reload; verb=restart; }
+systemctl -q is-enabled llamaherd-gateway || systemctl -q enable llamaherd-gateway
+systemctl "$verb" llamaherd-gateway
+rm gateway.cfg.next
+"""
 
 
 def listener(name: str, host: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,32 +57,50 @@ def listener(name: str, host: Mapping[str, Any], settings: Mapping[str, Any]) ->
     }
 
 
-def routes(plan: Mapping[str, Any], hosts: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    models = [_model(name, entry["replicas"], hosts) for name, entry in plan.get("models", {}).items()]
-    listed = [{"id": name, "object": "model", "created": 0, "owned_by": "llamaherd"} for name in plan.get("models", {})]
-    return {
-        "models": models,
-        "models_json": json.dumps({"object": "list", "data": listed}),
-        "max_request": settings["gateway_max_request_mib"] * MIB,
-        "buffer": settings["gateway_max_request_mib"] * MIB + _HEADER_ROOM,
-        "queue": settings["gateway_queue"],
-        "connections": 64
-        + sum(settings["gateway_queue"] + sum(it["slots"] for it in model["heads"]) for model in models),
-        "tls_pem": settings["gateway_tls_pem"],
-    }
+def publish(action: "ClusterAction", plan: Mapping[str, Any]) -> bool:
+    """Make the gateway run and route to the plan's `models`, and say whether that took a change."""
+    commands = prepare(action, plan)
+    for command in [] if action.check_mode else commands:
+        action.remote(action.controller).run(command)
+    return bool(commands)
 
 
-def _model(name: str, replicas: list[dict[str, Any]], hosts: Mapping[str, Any]) -> dict[str, Any]:
-    def throughput(replica: Mapping[str, Any]) -> float:
-        return float(replica["group"]["slots"] * replica["group"]["predicted"]["busy_tps"])
+def prepare(action: "ClusterAction", plan: Mapping[str, Any]) -> list[list[str]]:
+    """Write and validate the files for a plan, unless the gateway serves it already. What runs is not touched.
 
-    heads = [
-        {
-            "name": f"head-{digest([replica['group']['head'], replica['head_port']])}",
-            "address": f"{hosts[replica['group']['head']]['address']}:{replica['head_port']}",
-            "slots": replica["group"]["slots"],
-            "weight": max(round(100 * throughput(replica) / max(map(throughput, replicas))), 1),
-        }
-        for replica in replicas
-    ]
-    return {"backend": f"model-{digest(name)}", "hex": name.encode().hex().upper(), "heads": heads}
+    The result is the commands that switch to them, for root on the controller. They may be repeated.
+    """
+    remote, hosts = action.remote(action.controller), action.cluster["hosts"]
+    settings, unit = action.settings(action.controller, "gateway_"), gateway_files.unit(remote.data_dir)
+    text = gateway_files.configuration(plan, hosts, settings, _listener_of(action), remote.data_dir).encode()
+    if remote.shell(_IS_CURRENT, remote.data_dir, _UNIT, unit, stdin=text):
+        return []
+    if not action.check_mode:
+        remote.shell(_WRITE, remote.data_dir, unit, stdin=text)
+    return [["sh", "-ec", _SWITCH, "sh", remote.data_dir, _UNIT]]
+
+
+def prove(action: "ClusterAction", plan: Mapping[str, Any], is_changed: bool) -> None:
+    """Reach every model through the gateway, unless that was done for these routes; then record where it listens."""
+    models, remote = plan.get("models", {}), action.remote(action.controller)
+    record = {**_listener_of(action), "proved": digest([entry["replicas"] for entry in models.values()])}
+    if not is_changed and action.state.read(RECORD) == record:
+        return
+    # A head answers /props whatever its kind of model, and however many requests are waiting.
+    paths = ["/v1/models", *(f"/props?model={quote(name, safe='')}" for name in models)]
+    requests = [{"url": record["local_url"] + path, "body": None} for path in paths]
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            remote.node("send", requests=requests, at_once=len(requests))
+            break
+        except HerdError as error:
+            if attempt == _ATTEMPTS:
+                log = remote.shell("journalctl -o cat -n 8 -u llamaherd-gateway")
+                raise HerdError(f"The gateway does not serve. {error}\nIts last lines:\n{log}") from None
+            time.sleep(1)
+    action.state.write(RECORD, record)
+
+
+def _listener_of(action: "ClusterAction") -> dict[str, Any]:
+    name = action.controller
+    return listener(name, action.cluster["hosts"][name], action.settings(name, "gateway_"))
