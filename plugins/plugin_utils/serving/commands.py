@@ -28,7 +28,7 @@ _NOT_FOR_USERS = {
     "would undo a safe default": """
         --host --port --reuse-port --api-key --api-key-file --api-prefix --cors- --ssl- --path --media- --tools --tools-
         --allow-unauthenticated-tools --mcp- --agent -ag --connect --connect- --ui-mcp- --webui-mcp- --slot-save-path
-        --props --no-slots --models- --log- -v --verbose -lv --verbosity --sleep-idle-seconds --ui --webui -lm
+        --props --no-slots --models- --log- -v --verbose -lv --verbosity --sleep-idle-seconds -lm
         --load-mode --video-ffmpeg-dir""",
     "is a preset that brings its own model and port": "--fim- --gpt-oss- --vision-gemma- --embd-gemma-",
     "would end llama.cpp at once": "-h --help --usage --version -cl --cache-list --completion-bash --list-devices",
@@ -80,7 +80,7 @@ def head_command(replica: Replica, hosts: Mapping[str, Host], model: str, draft:
         *("--alias", served.name.replace(",", " ")),
         *("--host", host.address, "--port", str(replica.head_port)),
         *("--api-key-file", f"{host.remote.data_dir}/secrets/api_key"),
-        *("--cors-origins", "localhost", "--no-ui", "--offline", "--metrics"),
+        *("--cors-origins", "localhost", "--offline", "--metrics"),
         *("--verbosity", "4", "--no-log-timestamps"),  # the lowest level that shows where the layers went
         *("--ctx-size", str(served.context * group.slots), "--parallel", str(group.slots)),
         *("--ubatch-size", str(group.ubatch), "--batch-size", str(max(group.ubatch, 2048))),
@@ -108,7 +108,8 @@ def _for_kind(replica: Replica, model: str) -> tuple[str, ...]:
     if replica.served.kind == "vision":
         file, device = posixpath.join(posixpath.dirname(model), projector.FILE), replica.group.projector_device
         return ("--mmproj", file, "--mmproj-device", "none" if device == CPU else device)
-    return ("--embeddings",) if replica.served.kind == "embedding" else ()
+    # The web chat leaves out a model whose head has --no-ui.
+    return ("--embeddings", "--no-ui") if replica.served.kind == "embedding" else ()
 
 
 def device_names(replica: Replica) -> dict[Share, str]:

@@ -9,6 +9,7 @@ from .replica import Served
 from .stage import Stage
 
 _ROOMY_CONTEXT = 1024
+_SIGN_OF_LIFE_TOKENS = 2
 _SECONDS_PER_ANSWER = 3
 # Rounding moves a token's log-probability by a few tenths; wrong arithmetic moves it off the list.
 _AGREEMENT_MARGIN = 1.0
@@ -42,7 +43,9 @@ def _input_tps(answer: Mapping[str, Any]) -> float:
 
 def greet(stage: Stage, urls: Sequence[str], served: Served, tokens: int) -> list[float]:
     """Prove that each head answers a real prompt, one after the other, and return their speeds."""
-    path, body = prompts.trial(served.name, served.kind, tokens)
+    # An image can take a CPU minutes, which a mere sign of life is not worth.
+    kind = "chat" if served.kind == "vision" and tokens <= _SIGN_OF_LIFE_TOKENS else served.kind
+    path, body = prompts.trial(served.name, kind, tokens)
     if served.kind == "embedding":
         return list(map(_input_tps, stage.send([{"url": url + path, "body": body} for url in urls])))
     return list(map(_decode_tps, stage.send([{"url": url + path, "body": {**body, "stream": True}} for url in urls])))

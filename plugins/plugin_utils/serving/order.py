@@ -43,8 +43,6 @@ class Order:
 
 
 def request_for(wanted: WantedModel, model: Model, draft: Model | None = None, *, has_gateway: bool = True) -> Request:
-    if has_gateway and not wanted.name.isascii():  # HAProxy misreads the \u escapes that many clients would send
-        raise Refusal(f"The gateway cannot route the name {wanted.name!r}. Give the model a name in plain ASCII.")
     check_extra_args(wanted.name, wanted.extra_args)
     options = Options.parse(wanted.options, f"The model {wanted.name!r}")
     if not has_gateway:
