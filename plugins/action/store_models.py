@@ -20,14 +20,15 @@ from ..plugin_utils.transfer import File
 
 
 class ActionModule(ClusterAction):
-    def execute(self, pull: list[dict[str, Any]] | None = None, **arguments: Any) -> dict[str, Any]:
-        wanted, fetcher = catalog.wanted_models(arguments["models"]), self._fetcher()
+    def execute(self, step: str = "start", pull: list[dict[str, Any]] | None = None, **_: Any) -> dict[str, Any]:
+        listed = self.setting(self.controller, "llamaherd_models")
+        wanted, fetcher = catalog.wanted_models(listed), self._fetcher()
         if pull:
             stored = catalog.stored_models(self.store)
-            wanted = [wanted_as_typed(arguments["models"], entry, stored) for entry in pull]
+            wanted = [wanted_as_typed(listed, entry, stored) for entry in pull]
         sources = [source for model in wanted for source in model.sources]
         missing = fetcher.missing(sources, refresh=bool(pull))
-        if not self.check_mode and arguments["step"] == "start":
+        if not self.check_mode and step == "start":
             fetcher.start(missing)
         elif not self.check_mode:
             fetcher.finish(missing, catalog.served_folders(self.state.read(converge.RECORD) or {}))

@@ -3,9 +3,14 @@
 from typing import Any
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import AddOnsFailed
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.contacts import api_key_file
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import stored_models
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.contacts import Contacts, api_key_file
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.naming import short_name, source_named
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Unreachable
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.order import listed_entry
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
 
+from .folder import Folder
 from .models_file import ModelsFile, entry_for
 from .output import agreed
 from .runner import Runner
@@ -36,7 +41,20 @@ def edited_models(
     starter = [dict(entry) for entry in defaults()["llamaherd_models"]]
     models = ModelsFile(runner.folder, unlisted=starter if has_served or not model else [])
     if model:
-        return models, models.serve(entry_for(model, **settings), name, add)
+        entry = entry_for(model, **settings)
+        if not listed_entry(models.readable, entry["source"]):
+            entry = _from_store(runner.folder, entry)
+        return models, models.serve(entry, name, add)
     for entry in models.entries:
         entry.update({key: value for key, value in settings.items() if value is not None})
     return models, None
+
+
+def _from_store(folder: Folder, entry: dict[str, Any]) -> dict[str, Any]:
+    """A model may be called by the name or id that `list` shows. Nearly every source has a slash, and neither does."""
+    contacts = None if "/" in entry["source"] else Contacts.load(folder.cache, newer_than=0)
+    try:
+        source = source_named(stored_models(contacts.store) if contacts else {}, entry["source"])
+    except Unreachable:  # the cached address may be an old one; preflight says more
+        return entry
+    return {**entry, "name": short_name(source), "source": source}

@@ -1,26 +1,76 @@
 """The verbs, and what each way of ending means for the exit status."""
 
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
 
-from .verbs import batch, bench, dashboard, doctor, down, export, init, lab, logs, plan, run, status, up
+from .verbs import (
+    batch,
+    bench,
+    dashboard,
+    doctor,
+    down,
+    export,
+    init,
+    lab,
+    logs,
+    pause,
+    plan,
+    ps,
+    pull,
+    reset,
+    rm,
+    run,
+    show,
+    status,
+    stop,
+    up,
+)
+from .verbs.list import list_
+
+_SECTIONS: dict[str, list[Any]] = {
+    "Set up": [init.init, doctor.doctor, plan.plan, up.up],
+    "Use": [run.run, batch.batch],
+    "Models": [pull.pull, list_, show.show, ps.ps, stop.stop, rm.rm],
+    "Watch": [status.status, logs.logs, bench.bench, dashboard.dashboard],
+    "Take out of service": [pause.pause, pause.resume, down.down, reset.reset],
+}
+_GROUPS = {"lab": lab.app, "export": export.app}
+
+
+def _name(verb: Callable[..., None]) -> str:
+    return verb.__name__.rstrip("_")
+
+
+class _InSections(TyperGroup):
+    """Typer's own sections need Rich, whose import would double the time that --help takes."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        sections = {title: list(map(_name, verbs)) for title, verbs in _SECTIONS.items()} | {"More": list(_GROUPS)}
+        width = max(map(len, self.commands))
+        for title, names in sections.items():
+            with formatter.section(title):
+                formatter.write_dl([(it.ljust(width), self.commands[it].get_short_help_str(200)) for it in names])
+
 
 app = typer.Typer(
+    cls=_InSections,
     help="Turn mismatched Linux machines into one llama.cpp service.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for verb in (
-    *(init.init, doctor.doctor, up.up, plan.plan, run.run, batch.batch, bench.bench),
-    *(status.status, logs.logs, dashboard.dashboard, down.down),
-):
-    app.command()(verb)
-app.add_typer(lab.app, name="lab")
-app.add_typer(export.app, name="export")
+for verbs in _SECTIONS.values():
+    for verb in verbs:
+        app.command(_name(verb))(verb)
+app.command("ls", hidden=True)(list_)
+for name, group in _GROUPS.items():
+    app.add_typer(group, name=name)
 
 
 def main() -> None:

@@ -1,9 +1,12 @@
 """Show a playbook's events: one live row per host on a terminal, plain lines anywhere else."""
 
+import re
 import time
 from typing import Any
 
+from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
 from rich.table import Table
 
@@ -12,6 +15,8 @@ from ansible_collections.llamaherd.cluster.plugins.plugin_utils.progress import 
 from .output import err, note, printable
 
 _SECONDS_BETWEEN_COUNTS = 10
+_METERED = re.compile(r"(?P<doing>.*), (?P<figures>(?P<percent>[0-9]{1,3})% of [0-9.]+ [MG]iB.*)")
+_BAR_WIDTH = 24
 
 
 class Progress:
@@ -63,5 +68,14 @@ class Progress:
         table = Table.grid(padding=(0, 1))
         table.add_row("", self._clock(), self._role.rpartition(".")[2], style="bold")
         for host, text in list(self._doing.items()):
-            table.add_row(self._spinner if text else "", printable(host), printable(text))
+            table.add_row(self._spinner if text else "", printable(host), _with_bar(printable(text)))
         return table
+
+
+def _with_bar(text: str) -> RenderableType:
+    """A line from a Meter gets a second one, with a bar before its figures."""
+    if not (match := _METERED.fullmatch(text)):
+        return text
+    figures = Table.grid(padding=(0, 1))
+    figures.add_row(ProgressBar(completed=int(match["percent"]), width=_BAR_WIDTH), match["figures"])
+    return Group(match["doing"], figures)

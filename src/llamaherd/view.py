@@ -3,8 +3,9 @@
 import contextlib
 import os
 import socket
+from collections.abc import Collection
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError
@@ -14,6 +15,9 @@ from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Re
 from .folder import Folder
 from .tunnel import open_tunnel
 
+if TYPE_CHECKING:
+    from .runner import Runner
+
 _PATIENCE_SECONDS = 15
 
 
@@ -22,17 +26,22 @@ def cached_contacts(folder: Folder) -> Contacts | None:
     return Contacts.load(folder.cache, newer_than=max((file.stat().st_mtime for file in folder.files), default=0))
 
 
-class View:
-    def __init__(self, folder: Folder) -> None:
-        contacts = cached_contacts(folder)
-        if not contacts or not api_key_file(folder.cache).exists():
-            from .runner import Runner
+def _fresh_contacts(folder: Folder, runner: "Runner | None") -> Contacts:
+    from .runner import Runner
 
-            Runner(folder).run("contacts")
-            contacts = Contacts.load(folder.cache, newer_than=0)
-        assert contacts
-        self.folder, self.contacts = folder, contacts
-        self.controller = contacts.remote(contacts.controller)
+    (runner or Runner(folder)).run("contacts")
+    contacts = Contacts.load(folder.cache, newer_than=0)
+    assert contacts
+    return contacts
+
+
+class View:
+    def __init__(self, folder: Folder, runner: "Runner | None" = None) -> None:
+        """A verb that runs playbooks anyway passes its `runner`, which has asked for the passwords already."""
+        self.folder, self.contacts = folder, cached_contacts(folder) or _fresh_contacts(folder, runner)
+        self.controller = self.contacts.remote(self.contacts.controller)
+        if not api_key_file(folder.cache).exists() and self.plan:
+            _fresh_contacts(folder, runner)
 
     @cached_property
     def overview(self) -> dict[str, Any]:
@@ -73,9 +82,12 @@ class View:
     def services(self) -> list[tuple[str, dict[str, Any]]]:
         return [(host, service) for host, services in self.plan.get("services", {}).items() for service in services]
 
-    def reports(self) -> dict[str, dict[str, Any]]:
+    def reports(self, hosts: Collection[str] | None = None) -> dict[str, dict[str, Any]]:
         """Each host's state, or its `error`. Nodes that the plan goes without may well be off, and are not asked."""
-        hosts = [it for it in self.contacts.ssh if it == self.controller.name or it not in self.plan.get("absent", {})]
+        if hosts is None:
+            hosts = [
+                it for it in self.contacts.ssh if it == self.controller.name or it not in self.plan.get("absent", {})
+            ]
 
         def report(host: str) -> dict[str, Any]:
             try:

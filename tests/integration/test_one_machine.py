@@ -54,6 +54,8 @@ def test_up_serves_on_loopback_until_it_is_interrupted(one_machine):
         with pytest.raises(openai.AuthenticationError):
             answer(status, default_headers={"Authorization": "Bearer wrong"})
         assert "Paris" in one_machine.run("run", PROMPT).stdout
+        (running,) = json_of(one_machine.run("ps", "--json"))
+        assert "in use" in one_machine.run("rm", running["name"], expect=2).stderr
     finally:
         process.send_signal(signal.SIGINT)
         process.communicate()

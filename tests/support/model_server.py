@@ -20,6 +20,8 @@ class ModelServer(ThreadingHTTPServer):
         self.token = None  # needed for everything but listings
         self.supports_ranges = True
         self.hang_up_after = None  # bytes of the next download
+        self.may_finish = threading.Event()  # while it is cleared, downloads stall halfway
+        self.may_finish.set()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -72,7 +74,10 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": length, **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body[: length // 2])
+        if self.headers.get("Range", "").endswith("-"):
+            self.server.may_finish.wait()
+        self.wfile.write(body[length // 2 :])
 
     def log_message(self, *_):
         pass
