@@ -8,6 +8,7 @@ from pathlib import Path
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.contacts import make_cache_folder
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import ROLES
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.text import as_utf8
 
 _NAMES_THE_NODES = re.compile(rb"^\s*(\[nodes[]:]|[\"']?nodes[\"']?\s*:)", re.MULTILINE)
 _INVENTORY_NAMES = ("hosts*", "inventory*")
@@ -65,7 +66,11 @@ class Folder:
         return [file for file in files if _is_small_file(file) and not file.name.startswith(".")]
 
     def mentions(self, pattern: bytes) -> list[Path]:
-        return [file for file in self.files if re.search(pattern, file.read_bytes(), re.MULTILINE)]
+        return [file for file in self.files if re.search(pattern, as_utf8(file.read_bytes()), re.MULTILINE)]
+
+    @property
+    def is_plain_utf8(self) -> bool:
+        return all(as_utf8(content) == content for content in map(Path.read_bytes, self.files))
 
 
 def _shipped_local() -> Path:
@@ -78,6 +83,4 @@ def _is_small_file(path: Path) -> bool:
 
 def _holds_inventory(path: Path) -> bool:
     files = (file for name in _INVENTORY_NAMES for file in path.glob(name) if _is_small_file(file))
-    return (path / ".llamaherd").is_dir() or any(
-        _NAMES_THE_NODES.search(file.read_bytes().removeprefix(b"\xef\xbb\xbf")) for file in files
-    )
+    return (path / ".llamaherd").is_dir() or any(_NAMES_THE_NODES.search(as_utf8(file.read_bytes())) for file in files)

@@ -110,7 +110,7 @@ class Runner:
         if outcome.refused:
             raise Refusal("\n".join(outcome.failures))
         if not outcome.results:  # Ansible stopped before its first task, so the folder itself is at fault
-            raise Refusal(_unreadable_inventory(self.folder) or log_path.read_text().strip())
+            raise Refusal(log_path.read_text().strip())
         kind = AddOnsFailed if outcome.value("only_add_ons") else HerdError
         raise kind("\n".join([*outcome.failures, f"The full log is in {log_path}"]))
 
@@ -131,11 +131,6 @@ def _restoring_signals() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _unreadable_inventory(folder: Folder) -> str | None:
-    marked = [file for file in folder.mentions(rb"\A\xef\xbb\xbf") if file.suffix in ("", ".ini")]
-    return f"Ansible cannot read {marked[0]}, which starts with a byte-order mark. Save it without." if marked else None
-
-
 def _as_text(value: Any) -> Any:
     """Mark every string so that Ansible never reads it as a template."""
     if isinstance(value, dict):
@@ -154,6 +149,8 @@ def _environment(folder: Folder, scratch: str) -> dict[str, str]:
     }
     if folder.is_local:  # which promises to write only in the user's cache and state folders
         preferences["ANSIBLE_HOME"] = str(user_cache() / "ansible")
+    if not folder.is_plain_utf8:  # only then, as this replaces any list in the user's ansible.cfg
+        preferences["ANSIBLE_INVENTORY_ENABLED"] = "llamaherd.cluster.unicode,host_list,script,auto,yaml,ini,toml"
     return {
         **{name: os.environ.get(name, value) for name, value in preferences.items()},
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),

@@ -37,6 +37,7 @@ def test_devices_get_llama_cpps_names_and_a_shared_gpu_has_no_pool_of_its_own():
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}").encode(),  # as copied from a web page
         CLEAN.replace("32", '"32"').replace("cuda", "CUDA").replace("1000", "1e3").replace("true", "Yes").encode(),
     ],
 )
@@ -64,7 +65,7 @@ def test_a_saved_file_gives_the_same_nodes_back():
         ("name: pi", "name: tower", "2 nodes named 'tower'"),
         ("vulkan", "vulcan", "Did you mean 'vulkan'"),
         ("nodes:", "nodes: [", "not valid YAML"),
-        (CLEAN, "", "Make it a mapping"),
+        (CLEAN, "", "has 0 nodes"),
         ("link", "#" * 2**20, "larger than 1 MiB"),
     ],
     ids=lambda value: value[:20],

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
@@ -10,6 +11,7 @@ from typing import Any
 import yaml
 
 from ...module_utils.errors import Refusal
+from ..text import decoded
 from ..units import GIB
 from . import estimates
 from .hardware import Device, Link, Node, Speed
@@ -91,7 +93,10 @@ def parse(content: bytes, label: str) -> list[Node]:
     if len(content) > MAX_BYTES:
         raise Refusal(f"{label} is larger than 1 MiB, so it is no hardware file.")
     try:
-        top = _Entry(yaml.load(content, _Loader), label, ("nodes", "link"))
+        text = unicodedata.normalize("NFC", decoded(content)).replace("\N{NO-BREAK SPACE}", " ")
+        top = _Entry(yaml.load(text, _Loader) or {}, label, ("nodes", "link"))
+    except UnicodeDecodeError:
+        raise Refusal(f"{label} is not Unicode text, so it is no hardware file. Save it as UTF-8.") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise Refusal(f"{label} is not valid YAML: {error}") from None
     network = _Entry(top.values.get("link", {}), f"{label}: link", ("mbit", "rtt_ms"))

@@ -15,7 +15,7 @@ from .addresses import ipv4
 
 # Other roles that share the inventory may use prefixes such as gateway_, so there only a near miss counts.
 OUR_PREFIXES = ("llamaherd_", "llama_cpp_", "inference_")
-NEAR_MISS = 0.9
+NEAR_MISS, NEAR_MISS_WITH_PREFIX = 0.9, 0.85
 FOLDERS = ("llamaherd_store_dir", "llamaherd_data_dir", "llamaherd_mount_dir")
 SYSTEM_FOLDERS = {"/", "/etc", "/home", "/media", "/mnt", "/opt", "/root", "/srv", "/tmp", "/usr", "/var", "/var/lib"}
 # Read from the controller's variables alone.
@@ -23,6 +23,18 @@ CLUSTER_WIDE = (
     *("llamaherd_models", "llamaherd_store_dir", "inference_mode", "inference_runtime"),
     *("k3s_version", "k3s_mirror", "k3s_server_config", "dashboard_kind", "volcano_enabled"),
 )
+RANGES = {
+    "gateway_port": (1, 65535),
+    "gateway_queue": (1, 10_000),
+    "gateway_max_request_mib": (1, 200),  # HAProxy's buffers end at 256 MiB
+    "k3s_wait_seconds": (1, 86_400),
+    "nvidia_device_plugin_time_slices": (1, 1000),
+}
+FORMS = {
+    "gateway_hostname": (r"[\w.-]*", "a host name alone, such as llm.example.org"),
+    "gateway_tls_pem": (r"(/[^\0-\x1f]+)?", "the file's full path, starting with /"),
+    "k3s_version": (r"v1\.\d+\.\d+(-rc\d+)?\+k3s\d+", "an exact release, such as v1.35.7+k3s1"),
+}
 VARIABLE_SUFFIXES = (".yml", ".yaml", ".json")
 CONNECTION_CHOICES = {"ansible_connection": ("ssh", "local"), "ansible_become_method": ("sudo",)}
 
@@ -57,12 +69,26 @@ def _variable_files(folder: Path) -> list[Path]:
 
 
 def name_problems(names: Iterable[str], known: Iterable[str]) -> Iterator[str]:
-    known = list(known)
+    for name, nearest, is_misspelt in _unknown(names, list(known)):
+        if is_misspelt:
+            yield f"there is no variable {name}. Did you mean {nearest}?"
+
+
+def name_notices(names: Iterable[str], known: Iterable[str]) -> Iterator[str]:
+    for name, nearest, is_misspelt in _unknown(names, list(known)):
+        if not is_misspelt:
+            yield f"llamaherd does not read the variable {name}. Its nearest is {nearest}."
+
+
+def _unknown(names: Iterable[str], known: list[str]) -> Iterator[tuple[str, str, bool]]:
+    """The names that look like ours and are not: each with the nearest, and whether that is surely what was meant."""
+    prefixes = ("llama", *{name.partition("_")[0] + "_" for name in known})
     for name in sorted(set(names) - set(known)):
-        is_ours = name.lower().startswith(OUR_PREFIXES)
-        near = difflib.get_close_matches(name.lower(), known, 1, cutoff=0 if is_ours else NEAR_MISS)
-        if near:
-            yield f"there is no variable {name}. Did you mean {near[0]}?"
+        plain = name.lower().replace("-", "_")
+        has_prefix = plain.startswith(prefixes)
+        for nearest in difflib.get_close_matches(plain, known, 1, cutoff=0 if has_prefix else NEAR_MISS):
+            is_close = difflib.SequenceMatcher(None, nearest, plain).ratio() >= NEAR_MISS_WITH_PREFIX
+            yield name, nearest, is_close or plain.startswith(OUR_PREFIXES)
 
 
 def connection_problems(variables: Mapping[str, Any]) -> Iterator[str]:
@@ -73,6 +99,8 @@ def connection_problems(variables: Mapping[str, Any]) -> Iterator[str]:
 
 def check_value(host: str, name: str, value: Any) -> None:
     """What an argument spec cannot say about a value whose type is right already."""
+    if "\N{REPLACEMENT CHARACTER}" in str(value):
+        raise Refusal(f"{name} has letters that are not Unicode. Save its file as UTF-8.")
     if name in FOLDERS and (problem := _folder_problem(value)):
         raise Refusal(f"{name} is {value!r}. {problem}")
     if name == "llamaherd_address" and value and not ipv4(value):
@@ -83,12 +111,12 @@ def check_value(host: str, name: str, value: Any) -> None:
         wanted_models(value)
     if name == "llama_cpp_cmake_options":
         cmake_options(host, value)
-    if name == "k3s_version" and not re.fullmatch(r"v1\.\d+\.\d+(-rc\d+)?\+k3s\d+", value):
-        raise Refusal(f"{name} is {value!r}. Give an exact release, such as v1.35.7+k3s1.")
+    if name in FORMS and not re.fullmatch(FORMS[name][0], value):
+        raise Refusal(f"{name} is {value!r}. Give {FORMS[name][1]}.")
     if name in ("k3s_server_config", "k3s_node_config"):
         check_config(name, value)
-    if name in ("k3s_wait_seconds", "nvidia_device_plugin_time_slices") and value < 1:
-        raise Refusal(f"{name} is {value!r}. Give 1 or more.")
+    if name in RANGES and not RANGES[name][0] <= value <= RANGES[name][1]:
+        raise Refusal(f"{name} is {value!r}. Give {RANGES[name][0]} or more, and at most {RANGES[name][1]}.")
 
 
 def cluster_wide_problems(given: Mapping[str, Any], controller: Mapping[str, Any]) -> Iterator[str]:
