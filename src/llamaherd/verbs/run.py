@@ -1,5 +1,4 @@
 import contextlib
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -11,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    prompt: Annotated[str | None, Argument(help="Without it: what is piped in, or else a chat.")] = None,
+    prompt: Annotated[str | None, Argument(help="It follows any text that is piped in. With neither: a chat.")] = None,
     model: Annotated[str | None, Option("--model", "-m", help="A served model's name, or a source to serve.")] = None,
     temperature: Annotated[
         float | None, Option(min=0, help="Default: 0 for one answer, so that it is repeatable; the model's in a chat.")
@@ -21,17 +20,12 @@ def run(
     ask_vault_pass: AskVaultPass = False,
 ) -> None:
     """Stream one answer, or chat. Brings up what is missing."""
-    from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-
     from ..chat import NotServing
     from ..folder import Folder
+    from ..piped import whole_prompt
     from ..view import View, cached_contacts
 
-    folder = Folder.find(inventory)
-    if prompt is None and not sys.stdin.isatty():
-        prompt = sys.stdin.read()
-    if prompt is not None and not prompt.strip():
-        raise Refusal("The prompt is empty. Give one as an argument, or pipe it in.")
+    folder, prompt = Folder.find(inventory), whole_prompt(prompt)
     with contextlib.suppress(NotServing):
         if cached_contacts(folder) or not folder.is_local:
             return _talk(View(folder), model, prompt, temperature)
@@ -51,13 +45,19 @@ def run(
 
 
 def _talk(view: "View", model: str | None, prompt: str | None, temperature: float | None) -> None:
+    from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
+
     from ..chat import Chat, NotServing
+    from ..clients import default_model, embeds
     from ..foreground import serving_here
 
-    name = view.find_model(model)
+    name = view.find_model(model) if model else default_model(view.models)
     endpoint = view.private_endpoint()
     if not name or not endpoint or not view.is_in_place:
         raise NotServing("No model is served. Name one with --model.")
+    if embeds(view.models[name]):
+        raise Refusal(f"{name!r} gives embeddings and cannot chat. Name another model with --model.")
+    context = view.models[name]["report"]["context"]
     with serving_here(view) if view.folder.is_local else contextlib.nullcontext():
-        chat = Chat(endpoint, view.api_key, name, 0 if prompt and temperature is None else temperature)
+        chat = Chat(endpoint, view.api_key, name, context, 0 if prompt and temperature is None else temperature)
         chat.converse() if prompt is None else chat.answer(prompt)

@@ -25,6 +25,7 @@ def up(
 
     from ..bringup import bring_up, edited_models
     from ..charts import draw_status
+    from ..clients import draw_clients
     from ..folder import Folder
     from ..foreground import serving_here
     from ..health import health
@@ -40,8 +41,11 @@ def up(
         incomplete = bring_up(runner, *(("--limit", limit) if limit else ()), interrupt=yes, retune=retune)
     with contextlib.ExitStack() as stack:
         processes = stack.enter_context(serving_here(View(folder))) if folder.is_local else []
-        status = health(View(folder))
+        view = View(folder)
+        status = health(view)
         (print_json if as_json else draw_status)(status)
+        if not as_json:
+            draw_clients(view, status["endpoint"], status["api_key_file"])
         if processes:
             note("\nServing until Ctrl-C.")
             with contextlib.suppress(KeyboardInterrupt):
