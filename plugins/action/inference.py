@@ -130,7 +130,9 @@ class ActionModule(ClusterAction):
         self.hold_lock()  # again, as it does not outlast a laptop's sleep during the builds
         refuse_during_job(cluster.controller.remote)
         convergence = self._convergence(self._with_pods(cluster), self.check_mode)
-        changed = convergence.run(self._orders(cluster), lambda _: [])
+        changed = convergence.run(
+            self._orders(cluster), lambda plan: gateway.prepare(self, plan) if cluster.has_gateway else []
+        )
         notices = convergence.notices + [
             f"{name!r} keeps its plan, although a faster one may exist now: measuring would pause it. "
             "Allow that with `llamaherd up --yes`, or with inference_interrupt=true."

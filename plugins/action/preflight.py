@@ -30,17 +30,17 @@ class ActionModule(ClusterAction):
         names = [name for name in listed if name not in roll.untouched or (name in recorded and name in roll.members)]
         members = [self._member(name, settings[name], recorded.get(name), roll) for name in names]
         hosts = Review(members, self.problems, self.notices).hosts
+        without_python = [it.name for it in members if it.visited and self._visit(it.name)["needs_python"]]
         cluster = {
             "controller": roll.controller or None,
             "nodes": roll.serving,
             "hosts": hosts,
             "k3s": self._k3s(hosts, settings, {it.name for it in members if it.visited}),
             "absent": roll.absent,
-            "untouched": roll.untouched,
+            "untouched": roll.untouched + without_python * self.check_mode,  # no module can run on those yet
             "vacating": [name for name in applied.get("services", {}) if self._can_be_vacated(name, roll)],
             "departed": roll.departed,
         }
-        without_python = [it.name for it in members if it.visited and self._visit(it.name)["needs_python"]]
         for name in without_python:
             self.notices.add(name, ["it has no Python new enough for Ansible, so up installs a private one first."])
 

@@ -63,7 +63,9 @@ class ClusterAction(ActionBase):
     @property
     def hosts_in_play(self) -> list[str]:
         """The hosts that --limit leaves us free to change."""
-        return [str(name) for name in self.task_vars["ansible_play_hosts"]]
+        # Not ansible_play_hosts: when a run_once task fails and is rescued, that loses every host but one.
+        untouched = self.task_vars.get("ansible_facts", {}).get("llamaherd_cluster", {}).get("untouched", [])
+        return [str(name) for name in self.task_vars["ansible_play_hosts_all"] if name not in untouched]
 
     def group(self, name: str) -> list[str]:
         return [str(host) for host in self.task_vars["groups"].get(name, [])]

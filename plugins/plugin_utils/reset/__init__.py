@@ -10,12 +10,12 @@ from ..remote import Remote
 DATA = (
     *("bin/llamaherd-node", "bin/llamaherd-job", "services", "committed.json", "lease", "apply.lock", "run"),
     *("secrets", "state", "lock", "llama.cpp", "python", "copies", "converter", "conversions", "job", "mpi"),
-    *("power", "gateway.cfg", "gateway-models.json"),
+    *("power", "gateway.cfg*", "gateway.service", "gateway-models.json", "web-chat"),
 )
 NOTICE = "notice: "
 RESULTS = ("batches",)
 _DIGEST = "[0-9a-f]" * 16
-STORE = (f"models/{_DIGEST}", f"models/{_DIGEST}.json", f"downloads/{_DIGEST}", "sources", "builds", "k3s")
+STORE = (f"models/{_DIGEST}", f"models/{_DIGEST}.json", f"downloads/{_DIGEST}", "sources", "builds", "k3s", "web-chat")
 
 _PRELUDE = """
 dry_run=$1 data=$2 mark=$3; shift 3
