@@ -13,13 +13,13 @@ from ..plugin_utils.kubernetes.kubectl import Kubectl
 from ..plugin_utils.planning import hardware_file
 from ..plugin_utils.planning.plan import Request
 from ..plugin_utils.planning.planner import candidates
-from ..plugin_utils.planning.report import predict
+from ..plugin_utils.preview import preview
 from ..plugin_utils.remote import in_parallel
 from ..plugin_utils.serving import converge
 from ..plugin_utils.serving.bench import Bench
 from ..plugin_utils.serving.cluster import Cluster, Host
 from ..plugin_utils.serving.converge import Convergence, Permissions
-from ..plugin_utils.serving.order import Order, merged_entry, request_for
+from ..plugin_utils.serving.order import Order, request_for, wanted_as_typed
 from ..plugin_utils.serving.replica import Replica
 from ..plugin_utils.serving.survey import knows_gpu_memory
 from ..plugin_utils.store import Records
@@ -156,15 +156,16 @@ class ActionModule(ClusterAction):
 
     def _plan(self, cluster: Cluster, entry: dict[str, Any]) -> dict[str, Any]:
         """What `up` would do with this model alone. As there, the inventory's entry for it supplies the rest."""
-        (wanted,) = catalog.wanted_models([merged_entry(self.setting(self.controller, "llamaherd_models"), entry)])
+        wanted = wanted_as_typed(self.setting(self.controller, "llamaherd_models"), entry, self.stored)
         convergence, request = self._convergence(cluster, check_mode=True), self._request(cluster, wanted)
         nodes = convergence.nodes(request)
-        tuned = self._is_stored(wanted) and convergence.known_choice(Order.of(wanted, self.stored, cluster.has_gateway))
-        try:
-            result = {"plan": {**(tuned or predict(request, nodes)), "model": wanted.name}}
-        except Refusal as refusal:
-            result = {"does_not_fit": {"reason": str(refusal)}}
-        return {**result, "hardware": hardware_file.dump(nodes)}
+        if self._is_stored(wanted):  # which costs no network
+            plan = preview(
+                request, nodes, tuned=convergence.known_choice(Order.of(wanted, self.stored, cluster.has_gateway))
+            )
+        else:
+            plan = preview(request, nodes, wanted.source)
+        return {"plan": plan, "hardware": hardware_file.dump(nodes)}
 
     def _bench(self, cluster: Cluster, name: str | None, users: int | None, rounds: int, every: bool) -> dict[str, Any]:
         served = self.applied.get("models", {}) if self.applied.get("serving") == cluster.has_gateway else {}

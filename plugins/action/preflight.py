@@ -112,6 +112,7 @@ class ActionModule(ClusterAction):
         variables = self.variables(host)
         names = {str(name) for name in variables} - set(self._facts(host))
         self.problems.add(host, inventory.name_problems(names, defaults()))
+        self.notices.add(host, inventory.name_notices(names, defaults()))
         given = {}
         for name in sorted(names & set(defaults())):
             try:

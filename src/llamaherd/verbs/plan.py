@@ -7,7 +7,7 @@ from ..options import AskBecomePass, AskVaultPass, Context, Inventory, Json, Use
 
 
 def plan(
-    model: Annotated[str, Argument(help="A served model's name, OWNER/REPO[:QUANT], a URL, or a GGUF file.")],
+    model: Annotated[str, Argument(help="A known model's name, OWNER/REPO[:QUANT], a URL, or a GGUF file.")],
     inventory: Inventory = None,
     hardware: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Plan for the machines in this file, not a live cluster.")
@@ -23,6 +23,7 @@ def plan(
     from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
 
     from ..charts import draw_plan
+    from ..model_tables import draw_quantizations
     from ..models_file import entry_for
     from ..output import print_json
 
@@ -40,18 +41,24 @@ def plan(
         outcome = Runner(Folder.find(inventory), ask_become_pass, ask_vault_pass).run("plan", plan_entry=entry)
         if save_hardware:
             save_hardware.write_text(outcome.value("hardware"))
-        if not (result := outcome.value("plan")):
-            raise Refusal(outcome.value("does_not_fit")["reason"])
-    (print_json if as_json else draw_plan)(result)
+        result = outcome.value("plan")
+    if as_json:
+        print_json(result)
+    elif result["fits"]:
+        draw_plan(result)
+    if result["quantizations"] and not as_json:
+        draw_quantizations(result["quantizations"])
+    if not result["fits"]:
+        raise Refusal(result["reason"])
 
 
 def _plan_for_file(entry: dict[str, Any], hardware: Path) -> dict[str, Any]:
     from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
     from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import hardware_file
-    from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.report import predict
+    from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preview import preview
     from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.order import request_for
 
     with hardware.open("rb") as file:
         nodes = hardware_file.parse(file.read(hardware_file.MAX_BYTES + 1), str(hardware))
     (wanted,) = catalog.wanted_models([entry])
-    return predict(request_for(wanted, catalog.describe(wanted.source)), nodes)
+    return preview(request_for(wanted, catalog.describe(wanted.source)), nodes, wanted.source)
