@@ -125,6 +125,15 @@ class Lab:
         self.stop(host)
         self.start(host)
 
+    def move(self, host: str, address: str) -> None:
+        """Give a running container another address, as a new lease would, and bring the cluster folder up to date."""
+        old, net = self.addresses[host], network.inspect(self.name)
+        script = 'ip -4 address flush dev eth0; ip address add "$1" dev eth0; ip route add default via "$2"'
+        arguments = (f"{address}/{net.subnet.prefixlen}", net.gateway)
+        machine.podman("exec", f"{self.name}-{host}", "sh", "-ec", script, "sh", *arguments)
+        for file in (self._record, self.known_hosts, self.folder / "hosts.yml"):
+            file.write_text(re.sub(rf"\b{re.escape(old)}\b", address, file.read_text()))
+
     @property
     def _builder(self) -> "Lab":
         return Lab(self._private / "builder")
