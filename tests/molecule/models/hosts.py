@@ -1,0 +1,3 @@
+from llamaherd.lab import WARM, profile
+
+SPEC = profile("twins", WARM)
