@@ -27,6 +27,8 @@ cd "$1/models"
 find -L . -name '*.gguf' -printf 'models/%P %s\n'
 find . -maxdepth 1 -name '????????????????.json' -exec tail -v -c +1 {} +
 """
+# Control characters, line breaks, changes of writing direction, and bytes that are no UTF-8.
+_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _HEADING = re.compile(r"^==> \./(.{16})\.json <==$", re.MULTILINE)
 
 
@@ -116,7 +118,7 @@ def _wanted_model(entry: Any, where: str) -> WantedModel:
 
 
 def _text(value: Any, where: str) -> str:
-    if not isinstance(value, str) or not value.strip() or not value.isprintable():
+    if not isinstance(value, str) or not value.strip() or _NOT_TEXT.search(value):
         raise Refusal(f"{where} is {value!r}. Make it one line of printable text, in quotes.")
     return value
 

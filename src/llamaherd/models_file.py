@@ -46,7 +46,9 @@ class ModelsFile:
             self._content = self._yaml.load(self._before or b"") or {}
             self.entries = self._content.setdefault(_VARIABLE, unlisted)
         except (YAMLError, AttributeError) as error:
-            raise Refusal(f"{self.path} cannot be edited, as it is no plain YAML mapping: {error}") from None
+            has_pasted_spaces = "\N{NO-BREAK SPACE}".encode() in (self._before or b"")
+            hint = "\nIt has no-break spaces, as text from a web page does. Type those again." * has_pasted_spaces
+            raise Refusal(f"{self.path} cannot be edited, as it is no plain YAML mapping: {error}{hint}") from None
         if not isinstance(self.entries, list) or not all(isinstance(entry, dict) for entry in self.entries):
             raise Refusal(f"{self.path}: {_VARIABLE} is no list of entries. Correct it, or delete the file.")
 
@@ -59,6 +61,9 @@ class ModelsFile:
         if not (known := listed_entry(self.readable, model)):
             return None
         del self.entries[self.readable.index(known)]
+        if not self.entries:  # after a comment, ruamel would put the [] where no YAML reader accepts it
+            del self._content[_VARIABLE]
+            self.entries = self._content[_VARIABLE] = []
         return str(known.get("name"))
 
     def serve(self, entry: dict[str, Any], name: str | None, add: bool) -> str:

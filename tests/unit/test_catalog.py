@@ -12,6 +12,11 @@ def test_an_entry_needs_only_a_name_and_a_source():
     assert wanted_models([ENTRY | {"context": None}]) == [WantedModel("chat", "starter", context=None, users=1)]
 
 
+def test_joiners_and_special_spaces_are_text():
+    (model,) = wanted_models([{"name": "\U0001f468\u200d\U0001f3a8", "source": "at 9\u202fam.gguf"}])
+    assert (len(model.name), model.source) == (3, "at 9\u202fam.gguf")
+
+
 def test_every_key_is_passed_on():
     entry = {"name": "{{ é }} 'x'", "context": "8192", "users": 4, "extra_args": ["--temp", 0.2], "draft": "a/b"}
     (model,) = wanted_models([ENTRY | entry | {"plan": {"anything": 1}}])
@@ -28,6 +33,7 @@ def test_every_key_is_passed_on():
         ([ENTRY, ENTRY], "two entries named 'chat'"),
         ([ENTRY | {"contxt": 1}], "Did you mean 'context'"),
         ([ENTRY | {"name": "a\nb"}], "printable"),
+        ([ENTRY | {"name": "a\u202eb"}], "printable"),
         ([ENTRY | {"name": 3.1}], "in quotes"),
         ([ENTRY | {"name": "n" * 201}], "Shorten it"),
         ([ENTRY | {"context": "8k"}], "context is '8k'"),

@@ -66,6 +66,24 @@ def test_a_file_from_windows_is_edited_like_any_other(folder):
     assert [entry["name"] for entry in serve(folder, "owner/small", add=True)] == ["chat", "small"]
 
 
+def test_a_space_pasted_from_a_web_page_is_named(folder):
+    folder.models_file.write_text(LISTED.replace("name: ", "name:\N{NO-BREAK SPACE}").replace("  # the big one", ""))
+    with pytest.raises(Refusal, match="no-break spaces"):
+        serve(folder, "owner/small")
+
+
+@pytest.mark.parametrize("model", ["chat", "owner/big"])
+@pytest.mark.parametrize("text", [LISTED, LISTED.replace("models:\n", "models:  # all\n  # first\n") + "other: 1\n"])
+def test_the_last_model_can_be_dropped_and_another_listed(folder, text, model):
+    folder.models_file.write_text(text)
+    models = ModelsFile(folder, unlisted=[])
+    assert (models.drop("absent"), models.drop(model)) == (None, "chat")
+    with models.saved():
+        assert DataLoader().load_from_file(str(folder.models_file))["llamaherd_models"] == []
+    assert [entry["name"] for entry in serve(folder, "owner/small", add=True)] == ["small"]
+    assert "# Ours" in folder.models_file.read_text()
+
+
 def test_the_file_comes_back_when_serving_fails(folder):
     models = ModelsFile(folder, unlisted=[])
     models.serve(entry_for("owner/small"), None, add=False)
