@@ -1,8 +1,10 @@
 """Open the endpoint for the applied plan."""
 
+from functools import partial
 from typing import Any
 
-from ..plugin_utils import gateway
+from ..module_utils.errors import HerdError
+from ..plugin_utils import gateway, web_chat
 from ..plugin_utils.action import ClusterAction
 from ..plugin_utils.serving import converge
 
@@ -11,6 +13,16 @@ class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
         plan = self.state.read(converge.RECORD) or {}
         changed = gateway.publish(self, plan)
-        if not self.check_mode:
-            gateway.prove(self, plan, changed)
-        return {"changed": changed}
+        if self.check_mode:
+            return {"changed": changed}
+        gateway.prove(self, plan, changed)
+        if not self.setting(self.controller, "gateway_web_chat") or web_chat.installed(self.store.host):
+            return {"changed": changed}
+        try:
+            channel = self.setting(self.controller, "llama_cpp_conda_channel")
+            web_chat.install(self.store, channel, partial(self.progress, self.controller))
+        except (HerdError, OSError) as error:
+            advice = "The API is served. The next `up` tries again, unless you set gateway_web_chat: false."
+            return {"changed": changed, "notices": [f"There is no web chat. {error}\n{advice}"]}
+        gateway.prove(self, plan, gateway.publish(self, plan))
+        return {"changed": True}

@@ -5,7 +5,7 @@ import contextlib
 import os
 import tarfile
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,45 +38,62 @@ def provide(target: Target, specs: Sequence[str], prefix: str) -> None:
         return
     if target.arch not in SUBDIRS:
         raise HerdError(f"{host.name}: conda-forge has no {', '.join(specs)} for {target.arch}. Use a 64-bit system.")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "llamaherd", "conda")
-    cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as folder:  # beside the cache, so that files are only linked
-        asyncio.run(_create(target, specs, prefix, Path(folder), cache))
+    with _environment(specs, target.channel, target, prefix) as folder:
         unpacker = host.uncompressed().start(["sh", "-ec", _UNPACK, "sh", prefix])
         # If the host stops reading, its own message says why.
         with contextlib.suppress(BrokenPipeError), tarfile.open(fileobj=unpacker.stdin, mode="w|") as stream:
-            for entry in Path(folder).iterdir():
+            for entry in folder.iterdir():
                 stream.add(entry, entry.name)
         host.finish(unpacker)
 
 
-async def _create(target: Target, specs: Sequence[str], prefix: str, folder: Path, cache: Path) -> None:
-    import rattler  # slow to import, and most clusters never need it
+def borrowed(specs: Sequence[str], channel: str) -> contextlib.AbstractContextManager[Path]:
+    """An environment with `specs` for the control machine itself, in a folder that goes when the block ends."""
+    return _environment(specs, channel, None, None)
 
-    subdir = rattler.Subdir(SUBDIRS[target.arch])
-    system = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
-        for name, version in (("__unix", "0"), ("__linux", "4.9"), ("__glibc", target.glibc))
-    ]
-    try:
-        records = await rattler.solve(
-            [target.channel],
-            specs,
-            gateway=rattler.Gateway(cache_dir=cache / "repodata"),
-            platforms=[subdir, "noarch"],
-            virtual_packages=system,
-        )
-        await rattler.install(
-            records,
-            folder,
-            cache_dir=cache / "packages",
-            platform=subdir,
-            alternative_target_prefix=prefix,
-            execute_link_scripts=False,
-            show_progress=False,
-        )
-    except Exception as error:  # rattler's errors share no base class
-        raise HerdError(
-            f"{target.host.name}: could not get {', '.join(specs)} for {target.arch} with glibc {target.glibc}: "
-            f"{error}\nCheck the control machine's network, or set llama_cpp_conda_channel to a conda-forge mirror."
-        ) from None
+
+@contextlib.contextmanager
+def _environment(specs: Sequence[str], channel: str, target: Target | None, prefix: str | None) -> Iterator[Path]:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "llamaherd", "conda")
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as folder:  # beside the cache, so that files are only linked
+        try:
+            asyncio.run(_create(specs, channel, target, prefix, Path(folder), cache))
+        except Exception as error:  # rattler's errors share no base class
+            system = f"{target.host.name} ({target.arch}, glibc {target.glibc})" if target else "the control machine"
+            raise HerdError(
+                f"Could not get {', '.join(specs)} for {system}: {error}\n"
+                "Check the control machine's network, or set llama_cpp_conda_channel to a conda-forge mirror."
+            ) from None
+        yield Path(folder)
+
+
+async def _create(
+    specs: Sequence[str], channel: str, target: Target | None, prefix: str | None, folder: Path, cache: Path
+) -> None:
+    import rattler  # slow to import, and needed only once
+
+    if target:
+        subdir = rattler.Subdir(SUBDIRS[target.arch])
+        system = [
+            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+            for name, version in (("__unix", "0"), ("__linux", "4.9"), ("__glibc", target.glibc))
+        ]
+    else:
+        subdir, system = rattler.Subdir.current(), [it.into_generic() for it in rattler.VirtualPackage.detect()]
+    records = await rattler.solve(
+        [channel],
+        specs,
+        gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+        platforms=[subdir, "noarch"],
+        virtual_packages=system,
+    )
+    await rattler.install(
+        records,
+        folder,
+        cache_dir=cache / "packages",
+        platform=subdir,
+        alternative_target_prefix=prefix,
+        execute_link_scripts=False,
+        show_progress=False,
+    )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from ..module_utils.errors import HerdError, Refusal
-from . import gateway_files
+from . import gateway_files, web_chat
 from .digest import digest
 
 if TYPE_CHECKING:
@@ -72,18 +72,19 @@ def prepare(action: "ClusterAction", plan: Mapping[str, Any]) -> list[list[str]]
     """
     remote, hosts = action.remote(action.controller), action.cluster["hosts"]
     settings, unit = action.settings(action.controller, "gateway_"), gateway_files.unit(remote.data_dir)
-    text = gateway_files.configuration(plan, hosts, settings, _listener_of(action), remote.data_dir).encode()
-    if remote.shell(_IS_CURRENT, remote.data_dir, _UNIT, unit, stdin=text):
+    text = gateway_files.configuration(plan, hosts, settings, _listener_of(action), remote.data_dir, _pages(action))
+    if remote.shell(_IS_CURRENT, remote.data_dir, _UNIT, unit, stdin=text.encode()):
         return []
     if not action.check_mode:
-        remote.shell(_WRITE, remote.data_dir, unit, stdin=text)
+        remote.shell(_WRITE, remote.data_dir, unit, stdin=text.encode())
     return [["sh", "-ec", _SWITCH, "sh", remote.data_dir, _UNIT]]
 
 
 def prove(action: "ClusterAction", plan: Mapping[str, Any], is_changed: bool) -> None:
     """Reach every model through the gateway, unless that was done for these routes; then record where it listens."""
     models, remote = plan.get("models", {}), action.remote(action.controller)
-    record = {**_listener_of(action), "proved": digest([entry["replicas"] for entry in models.values()])}
+    routes = digest([entry["replicas"] for entry in models.values()])
+    record = {**_listener_of(action), "proved": routes, "web_chat": bool(_pages(action))}
     if not is_changed and action.state.read(RECORD) == record:
         return
     # A head answers /props whatever its kind of model, and however many requests are waiting.
@@ -99,6 +100,11 @@ def prove(action: "ClusterAction", plan: Mapping[str, Any], is_changed: bool) ->
                 raise HerdError(f"The gateway does not serve. {error}\nIts last lines:\n{log}") from None
             time.sleep(1)
     action.state.write(RECORD, record)
+
+
+def _pages(action: "ClusterAction") -> dict[str, int]:
+    is_wanted = action.setting(action.controller, "gateway_web_chat")
+    return web_chat.installed(action.remote(action.controller)) if is_wanted else {}
 
 
 def _listener_of(action: "ClusterAction") -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The text of the gateway's configuration and unit. Names reach them only as hexadecimal or as quoted JSON."""
 
 import json
+import mimetypes
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -9,10 +10,12 @@ from urllib.parse import urlsplit
 
 import jinja2
 
+from . import web_chat
 from .digest import digest
 from .settings import ROLES
 from .units import MIB
 
+_TYPES = mimetypes.MimeTypes()  # Python's own table, which is the same on every control machine
 _HEADER_ROOM = 64 * 1024
 _SPARE_CONNECTIONS = 512  # for idle clients, and so that a crowd is turned away at once
 
@@ -23,7 +26,9 @@ def configuration(
     settings: Mapping[str, Any],
     listener: Mapping[str, Any],
     data_dir: str,
+    pages: Mapping[str, int],
 ) -> str:
+    """`pages` has the size of each of the web chat's files."""
     models = [_model(name, entry["replicas"], hosts) for name, entry in plan.get("models", {}).items()]
     queue, max_request = settings["gateway_queue"], settings["gateway_max_request_mib"] * MIB
     return _render(
@@ -36,7 +41,8 @@ def configuration(
         targets=_scrape_targets(listener["url"], models),
         queue=queue,
         max_request=max_request,
-        buffer=max_request + _HEADER_ROOM,
+        pages=[_page(path, data_dir) for path in pages],
+        buffer=max([max_request, *pages.values()]) + _HEADER_ROOM,
         connections=_SPARE_CONNECTIONS + sum(queue + sum(it["slots"] for it in model["heads"]) for model in models),
     )
 
@@ -92,6 +98,15 @@ def _escaped_pattern(name: str) -> str:
 def _listed(name: str) -> dict[str, Any]:
     """OpenAI's fields, and the status without which llama.cpp's web chat would offer to load the model."""
     return {"id": name, "object": "model", "created": 0, "owned_by": "llamaherd", "status": {"value": "loaded"}}
+
+
+def _page(path: str, data_dir: str) -> dict[str, str]:
+    return {
+        "url": "/" + path.removesuffix("index.html"),
+        "file": f"{web_chat.folder(data_dir)}/{path}",
+        "type": _TYPES.guess_type(path)[0] or "application/octet-stream",
+        "cache": "max-age=31536000,immutable" if "/immutable/" in path else "no-cache",
+    }
 
 
 def _scrape_targets(url: str, models: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

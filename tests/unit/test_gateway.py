@@ -57,7 +57,7 @@ class Gateway:
         (data_dir / "secrets").mkdir(parents=True)
         (data_dir / "secrets" / "api_key").write_text(f"{KEY}\n")
         listener = gateway.listener("tower", host, settings)
-        text = gateway_files.configuration(plan, {"tower": host}, settings, listener, str(data_dir))
+        text = gateway_files.configuration(plan, {"tower": host}, settings, listener, str(data_dir), {})
         # Without root there is no changing user or root folder.
         (folder / "gateway.cfg").write_text(re.sub(r"(?m)^  (user|group|chroot|unix-bind) .*", "", text))
         self.process = stack.enter_context(

@@ -5,3 +5,4 @@ gateway_queue: 64
 gateway_public: false
 gateway_tls_pem: ""
 gateway_hostname: ""
+gateway_web_chat: true

@@ -27,3 +27,7 @@ argument_specs:
         description: The name in the endpoint's URL, such as the one in the certificate. Empty means the controller's address.
         type: str
         default: ""
+      gateway_web_chat:
+        description: Serve llama.cpp's web chat. The control machine builds it once, with packages from npm.
+        type: bool
+        default: true
