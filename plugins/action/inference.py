@@ -12,7 +12,6 @@ from ..plugin_utils.kubernetes import handover, pods
 from ..plugin_utils.kubernetes.kubectl import Kubectl
 from ..plugin_utils.planning import hardware_file
 from ..plugin_utils.planning.plan import Request
-from ..plugin_utils.planning.planner import candidates
 from ..plugin_utils.preview import preview
 from ..plugin_utils.remote import in_parallel
 from ..plugin_utils.serving import converge
@@ -111,7 +110,7 @@ class ActionModule(ClusterAction):
         if not all(map(knows_gpu_memory, cluster.nodes)):
             return {}
         if not all(map(self._is_stored, wanted)):
-            candidates(requests[0], self._convergence(cluster, check_mode=True).nodes(requests[0]), requests[1:])
+            self._convergence(cluster, check_mode=True).candidates(requests[0], requests[1:])
         elif self.cluster["departed"] and all(host.engine for host in cluster.nodes):  # before they lose the store
             self._convergence(cluster, check_mode=True).pending(self._orders(cluster))
         return {}

@@ -21,7 +21,7 @@ fi
 printf %s "$2" > lock; cd /; echo {_TAKEN}
 while timeout {_SILENCE_SECONDS} sh -c 'read -r beat'; do :; done
 """
-_BEAT = 'while kill -0 "$1" && echo; do sleep 1; done'
+_BEAT = 'while echo; do for _ in $(seq 25); do kill -0 "$1" || exit; sleep 0.2; done; done'
 
 
 def hold(controller: Remote, pid: int) -> None:

@@ -2,14 +2,14 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...module_utils.errors import DoesNotFit, HerdError, Refusal
 from ..digest import digest
 from ..planning.hardware import Node, after_holding, free_memory
-from ..planning.plan import Group, Request, describe, fit_in, held_by
+from ..planning.plan import Group, Layout, Request, describe, fit_in, held_by
 from ..planning.planner import candidates
 from ..planning.report import report
 from ..transfer import NoRoom
@@ -108,6 +108,11 @@ class Convergence:
         nodes = survey(self.cluster, self.calibration, weight_type(request.model), memory)
         return after_holding(nodes, held_by(replica.group for replica in self.replicas))
 
+    def candidates(self, request: Request, later: Sequence[Request]) -> list[Layout]:
+        """The layouts that leave room for the `later` models."""
+        request, *later = (_without(it, self.cluster.absent) for it in (request, *later))
+        return candidates(request, self.nodes(request), later)
+
     def known_choice(self, order: Order, orders: Sequence[Order] = ()) -> dict[str, Any] | None:
         """What tuning chose when it last saw these models on this hardware, if that still fits."""
         choice = (self.cluster.state.read(_TUNED_RECORD) or {}).get(self._tuning_key(order, orders or [order]))
@@ -150,7 +155,7 @@ class Convergence:
         """Refuse before anything that runs is touched."""
         try:
             for order in pending[:1]:
-                candidates(order.request, self.nodes(order.request), [later.request for later in pending[1:]])
+                self.candidates(order.request, [later.request for later in pending[1:]])
         except Refusal as refusal:
             others = f" That is beside {', '.join(map(repr, self.entries))}; `up --retune` plans all models anew."
             raise DoesNotFit(f"{refusal}{others if self.entries else ''}") from None
@@ -190,7 +195,7 @@ class Convergence:
 
     def _choose(self, order: Order, later: Sequence[Request], seconds: float) -> dict[str, Any]:
         """With no `seconds` to measure in, predictions decide."""
-        request = order.request
+        request = _without(order.request, self.cluster.absent)
         if seconds:
             if self.may.interrupt:  # its requests would disturb the measurements
                 self.stage.outgoing.stop("Measuring needs the devices")
@@ -201,7 +206,7 @@ class Convergence:
                 self.cluster.state.write(calibrate.RECORD, self.calibration)
             self.notices += calibration.failures
         nodes = self.nodes(request)
-        options = candidates(request, nodes, later)
+        options = self.candidates(request, later)
         tuning = Tuning(self.stage, self.ports, self.replicas, order.served, request, time.monotonic() + seconds)
         layout = tuning.choose(nodes, options) if seconds else untried_choice(options)
         return report(request, nodes, layout, options, tuning.measured)
@@ -231,6 +236,16 @@ class Convergence:
             "engines": {host.name: host.engine for host in self.cluster.nodes},
             "absent": dict(self.cluster.absent),
         }
+
+
+def _without(request: Request, absent: Collection[str]) -> Request:
+    """The planner knows nothing of absent nodes, so its options must not name them."""
+    options = request.options
+    for name in filter(None, (options.head, *options.devices)):
+        if name.partition("/")[0] in absent:
+            raise DoesNotFit(f"The plan for {request.name!r} is pinned to {name}. Remove the pin, or bring it back.")
+    exclude = tuple(name for name in options.exclude if name.partition("/")[0] not in absent)
+    return replace(request, options=replace(options, exclude=exclude))
 
 
 def _can_run(groups: Sequence[Group], nodes: Sequence[Node]) -> bool:
