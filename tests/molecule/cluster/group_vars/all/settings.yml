@@ -1,0 +1,1 @@
+gateway_web_chat: false

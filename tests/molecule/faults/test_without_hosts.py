@@ -1,0 +1,68 @@
+"""Hosts that are deleted from the inventory or reset. These run last, as they leave nothing serving."""
+
+import re
+
+import yaml
+from support.faults import DATA, REPLICAS, STORE, hosts_of, pids, write_variables
+from support.serving import answer, json_of
+
+TRACES = f"""
+ls -d {DATA} /etc/systemd/system/llamaherd* /etc/systemd/system/*/llamaherd* /run/llamaherd* 2> /dev/null
+systemctl list-units --all --plain --no-legend 'llamaherd*'
+nft list tables; getent passwd llamaherd; pgrep -fa '[/]llamaherd/'
+"""
+
+
+def test_a_host_deleted_from_the_inventory_is_planned_around_and_forgotten(lab, llamaherd, serve):
+    assert hosts_of(serve(REPLICAS)) == {"node1", "node2"}
+    file = lab.folder / "hosts.yml"
+    before = file.read_text()
+    inventory = yaml.safe_load(before)
+    del inventory["nodes"]["hosts"]["node2"]
+    file.write_text(yaml.safe_dump(inventory))
+    try:
+        result = llamaherd("up", "--json")
+        assert hosts_of(json_of(result)) == {"node1"}
+        assert "node2 is no longer in the inventory" in result.stderr
+        assert not lab.exec("controller", f"grep -r {lab.addresses['node2']} {DATA}").stdout
+        assert "node2" not in llamaherd("up").stderr
+    finally:
+        file.write_text(before)
+
+
+def test_reset_asks_first_and_keeps_the_controller_for_last(llamaherd, look):
+    before = look()
+    for arguments in ((), ("--yes", "--limit", "controller"), ("--yes", "--limit", "node1,node2")):
+        assert llamaherd("reset", *arguments).returncode == 2
+    assert pids(look()) == pids(before)
+
+
+def test_resetting_one_node_moves_the_plan_first(lab, llamaherd, look):
+    assert lab.exec("node1", TRACES).stdout
+    assert json_of(llamaherd("reset", "--limit", "node1", "--yes", "--json"))["removed"]["node1"]
+    assert not lab.exec("node1", TRACES).stdout
+    status = look()
+    assert (status["healthy"], hosts_of(status)) == (True, {"node2"})
+    assert "Paris" in answer(status)
+
+
+def test_reset_leaves_only_the_store_and_the_users_files(lab, llamaherd, look):
+    lab.exec("node2", f"touch {DATA}/mine")
+    json_of(llamaherd("reset", "--yes", "--json"))
+    assert lab.exec("node2", f"ls {DATA}; rm -r {DATA}").stdout == "mine\n"
+    assert {host: lab.exec(host, TRACES).stdout for host in lab.addresses} == dict.fromkeys(lab.addresses, "")
+    assert not any(json_of(llamaherd("reset", "--yes", "--json"))["removed"].values())
+    assert not look()["healthy"]
+
+
+def test_up_after_a_reset_fetches_and_builds_nothing(llamaherd):
+    result = llamaherd("up", "--json")
+    assert "Paris" in answer(json_of(result))
+    assert not re.search("downloading|converting|compiling|configuring", result.stderr)
+
+
+def test_models_go_only_when_told_and_only_ours(lab, llamaherd):
+    write_variables(lab, "settings", llamaherd_store_dir=STORE)  # on no account the store that labs share
+    lab.exec("controller", f"touch {STORE}/models/mine.gguf")
+    json_of(llamaherd("reset", "--yes", "--models", "--json"))
+    assert lab.exec("controller", f"find {STORE} -type f").stdout == f"{STORE}/models/mine.gguf\n"
