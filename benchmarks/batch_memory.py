@@ -26,7 +26,8 @@ class InstantRank:
         self._replies: list[dict[str, Any]] = [{"kind": "ready", "head": 0}]
 
     def send(self, rank: int, **message: Any) -> None:
-        self._replies.append({**message, "kind": "answer", "status": 200, "body": {"usage": {"total_tokens": 1}}})
+        if message["kind"] == "prompt":
+            self._replies.append({**message, "kind": "answer", "status": 200, "body": {"usage": {"total_tokens": 1}}})
 
     def arrived(self) -> Iterator[tuple[int, dict[str, Any]]]:
         replies, self._replies = self._replies, []
@@ -42,7 +43,7 @@ def measure(prompts: int, characters: int) -> tuple[float, float]:
             for number in range(prompts):
                 print(json.dumps({"custom_id": str(number), "body": {"prompt": "x" * characters}}), file=file)
         head = {"name": "stand-in", "rank": 1, "slots": 256, "predicted_tps": 1}
-        job: Any = {"batch": "b", "prompts": prompts, "ranks": [{"host": "a"}, {"host": "b"}], "heads": [head]}
+        job: Any = {"batch": "b", "prompts": prompts, "window": "", "ranks": [{"host": "a"}] * 2, "heads": [head]}
         coordinate(job, batch, InstantRank())
         with batch.answers.open() as answers:
             assert sum(1 for _ in answers) == prompts

@@ -40,6 +40,6 @@ jobs:
       - name: Check the charts' values
         run: sudo --preserve-env=LLAMAHERD_TEST_SCHEMAS scripts/test unit -k chart
 
-      # With the real k3s the scenario turns on Headlamp and Volcano, and site.yml waits for both.
-      - name: Run the scenario
+      # With the real k3s the scenario turns on Headlamp and Volcano, and test_batch_job.py leaves the pods to Volcano.
+      - name: Run the scenario, with a batch job under Volcano
         run: sudo --preserve-env=LLAMAHERD_TEST_K3S,LLAMAHERD_TEST_SCHEMAS scripts/test kubernetes

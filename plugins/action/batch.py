@@ -1,33 +1,35 @@
 """Run a file of prompts as an MPI job. `begin` comes before any host is changed, and `run` when all is installed."""
 
-import time
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from ..module_utils.batch import window
+from ..module_utils.batch.job import Job
 from ..module_utils.errors import HerdError, Refusal
 from ..plugin_utils import catalog
 from ..plugin_utils.batch import launch
 from ..plugin_utils.batch.description import describe_job
-from ..plugin_utils.batch.follow import Following, Progress, progress_text, refuse_during_job, running_batch
+from ..plugin_utils.batch.follow import Following, in_lines, refuse_during_job, running_batch
 from ..plugin_utils.batch.room import NeedsPause, Room, find_room
 from ..plugin_utils.batch.task import Task, job_entry
-from ..plugin_utils.remote import Remote, Unreachable, in_parallel
+from ..plugin_utils.batch.volcano import Volcano
+from ..plugin_utils.kubernetes.kubectl import Kubectl
 from ..plugin_utils.serving import calibrate, converge
 from ..plugin_utils.serving.cluster import Cluster
 from ..plugin_utils.serving.order import Order
-from ..plugin_utils.serving.replica import Allocator
+from ..plugin_utils.serving.replica import Allocator, Replica
 from ..plugin_utils.serving.stage import Stage
 from ..plugin_utils.serving.survey import survey
 from ..plugin_utils.serving.synthetic import weight_type
 from .inference import ActionModule as Inference
 
-_ANSWER_SECONDS = 20
 _SECONDS_BETWEEN_REPORTS = 10
 
 
 class ActionModule(Inference):
     def execute(self, operation: str = "run", **arguments: Any) -> dict[str, Any]:
+        self._kubernetes_error = arguments.get("kubernetes_error")
         return self._begin() if operation == "begin" else self._run(Task(**arguments["task"]))
 
     def _option(self, name: str) -> Any:
@@ -38,35 +40,26 @@ class ActionModule(Inference):
             raise Refusal(f"inference_batch_{name} is {value}. Give 0 or more.")
         return value
 
+    def _window(self) -> str:
+        given = self._option("window")
+        if (hours := given and window.normalized(given)) is None:
+            raise Refusal(
+                f"The window {given!r} will not do. Give --window or inference_batch_window two different times of a "
+                "24-hour day, such as 23:00-06:00."
+            )
+        return str(hours)
+
     def _model(self) -> catalog.WantedModel:
         entry = job_entry(self.setting(self.host, "llamaherd_models"), self._option("model"), self._option("context"))
         return catalog.wanted_models([entry])[0]
 
     def _begin(self) -> dict[str, Any]:
-        input_file, output_file = (Path(self._option(name)).expanduser().absolute() for name in ("input", "output"))
-        task = Task.read(input_file, output_file, self._option("max_tokens"), self._model())
-        is_done = task.is_done()
-        absent = {} if is_done else self._absent_nodes()
-        notices = [f"The job goes without a node that does not answer. {reason}" for reason in absent.values()]
-        return {"changed": False, "task": asdict(task), "is_done": is_done, "absent": list(absent), "notices": notices}
-
-    def _absent_nodes(self) -> dict[str, str]:
-        def trouble(remote: Remote) -> str:
-            try:
-                replace(remote, sudo=False).run(["true"], timeout=_ANSWER_SECONDS)
-            except Unreachable as error:
-                return str(error)
-            return ""
-
+        self._window()
         if set(self.group("controller")) - set(self.hosts_in_play):
             raise Refusal(f"{self.controller}: a job's first rank runs on the controller. Add it to --limit.")
-        nodes = [name for name in self.group("nodes") if name in self.hosts_in_play]
-        others = [name for name in nodes if name not in self.group("controller")]
-        troubles = in_parallel(trouble, [self.remote(name) for name in others])
-        absent = {name: reason for name, reason in zip(others, troubles, strict=True) if reason}
-        if self.group("nodes") and len(absent) == len(nodes):
-            raise Refusal("\n".join([*absent.values(), "No node is left for the job. Bring one back."]))
-        return absent
+        input_file, output_file = (Path(self._option(name)).expanduser().absolute() for name in ("input", "output"))
+        task = Task.read(input_file, output_file, self._option("max_tokens"), self._model())
+        return {"changed": False, "task": asdict(task), "is_done": task.is_done()}
 
     def _run(self, task: Task) -> dict[str, Any]:
         if self.check_mode:
@@ -74,7 +67,11 @@ class ActionModule(Inference):
         controller = self.remote(self.controller)
         following = Following(controller, task)
         self._notices: list[str] = []
-        if running_batch(controller) != task.batch and not following.has_finished:
+        if running_batch(controller) == task.batch:
+            if following.window != self._window():
+                hours = following.window or "all day"
+                self._notices.append(f"The job is running already, and keeps its hours ({hours}) until it is stopped.")
+        elif not following.has_finished:
             refuse_during_job(controller)
             try:
                 self._launch(task)
@@ -83,13 +80,8 @@ class ActionModule(Inference):
                 return {"failed": True, "refused": True, "msg": f"{refusal} {fix}", "needs_pause": str(refusal)}
         if not self._option("wait"):
             return {"changed": True, "notices": self._notices}
-        self._reported = 0.0
-        return {"changed": True, "notices": self._notices, "job": following.collect(following.wait(self._report))}
-
-    def _report(self, progress: Progress) -> None:
-        if time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS:
-            self._reported = time.monotonic()
-            self.progress(self.controller, progress_text(progress))
+        show = in_lines(lambda text: self.progress(self.controller, text), _SECONDS_BETWEEN_REPORTS)
+        return {"changed": True, "notices": self._notices, "job": following.collect(following.wait(show))}
 
     def _launch(self, task: Task) -> None:
         self.applied, self.stored = self.state.read(converge.RECORD) or {}, catalog.stored_models(self.store)
@@ -98,6 +90,7 @@ class ActionModule(Inference):
             raise HerdError("llama.cpp or the model is still missing. Run the tags llama_cpp and model first.")
         launch.check_hosts(cluster)
         order = Order.of(wanted, self.stored, cluster.has_gateway)
+        task.check_model(order.served)
         layout, pauses, pausing_would_pay = self._plan_job(cluster, order, task)
         if pausing_would_pay and cluster.has_gateway:
             self._notices.append("The job has only the memory that the service leaves. With --yes it would be faster.")
@@ -111,7 +104,22 @@ class ActionModule(Inference):
         for group in layout:
             self.progress(group.head, f"planned: {group.describe()}, {group.slots} prompts at once")
         channels = {name: self.setting(name, "llama_cpp_conda_channel") for name in cluster.hosts}
-        launch.launch(cluster, describe_job(cluster, task, replicas, services, pauses), launch.Mpirun(), channels)
+        job = describe_job(cluster, task, replicas, services, pauses, self._window())
+        volcano = self._volcano(cluster, job, replicas) if cluster.runtime == "kubernetes" else None
+        launch.launch(cluster, {**job, "in_pods": bool(volcano)}, volcano or launch.Mpirun(), channels)
+
+    def _volcano(self, cluster: Cluster, job: Job, replicas: list[Replica]) -> Volcano | None:
+        """As with serving, what cannot be a pod runs under systemd."""
+        kubectl, volcano = Kubectl.of(self), None
+        if not self.setting(self.controller, "volcano_enabled"):
+            obstacles = ["volcano_enabled is false"]
+        elif self._kubernetes_error or not kubectl:
+            obstacles = [self._kubernetes_error or "there is no k3s"]
+        else:
+            volcano = Volcano(kubectl, self.cluster["k3s"]["names"], replicas)
+            obstacles = volcano.obstacles(job, launch.hosts_of(cluster, job))
+        self._notices += [f"The job runs under systemd and not Volcano: {obstacle}" for obstacle in obstacles]
+        return None if obstacles else volcano
 
     def _present_cluster(self) -> Cluster:
         cluster = self._cluster()

@@ -1,7 +1,6 @@
 """The terminal's side of a batch job: start it, show its progress, and stop it on Ctrl-C."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,7 +8,12 @@ from rich import progress as bars
 from rich.table import Table
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.follow import Following, Progress, progress_text
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.follow import (
+    Following,
+    Progress,
+    in_lines,
+    progress_text,
+)
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.task import Task
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.contacts import Contacts
 
@@ -36,7 +40,8 @@ def follow(folder: Folder, task: Task) -> Progress:
     contacts = Contacts.load(folder.cache, newer_than=0)
     assert contacts
     following = Following(contacts.remote(contacts.controller), task)
-    with _bar(task.prompts) if err.is_terminal else contextlib.nullcontext(_lines()) as show:
+    lines = contextlib.nullcontext(in_lines(note, _SECONDS_BETWEEN_LINES))
+    with _bar(task.prompts) if err.is_terminal else lines as show:
         try:
             progress = following.wait(show)
         except KeyboardInterrupt:
@@ -52,18 +57,6 @@ def _bar(prompts: int) -> Iterator[Callable[[Progress], None]]:
     with bars.Progress(*columns, console=err, transient=True, refresh_per_second=4) as bar:
         row = bar.add_task("", total=prompts)
         yield lambda progress: bar.update(row, completed=progress.get("answered"), description=progress_text(progress))
-
-
-def _lines() -> Callable[[Progress], None]:
-    shown, state = 0.0, None
-
-    def show(progress: Progress) -> None:
-        nonlocal shown, state
-        if progress.get("state") != state or time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
-            shown, state = time.monotonic(), progress.get("state")
-            note(progress_text(progress))
-
-    return show
 
 
 def draw_shares(result: Progress) -> None:

@@ -1,7 +1,12 @@
-"""Write a job's prompts and read its answers."""
+"""Write a job's prompts, run it, and read its answers."""
 
+import contextlib
 import json
 import re
+import struct
+import subprocess
+import sys
+import time
 
 
 def write_prompts(path, count, tokens=16):
@@ -27,11 +32,48 @@ def assert_each_answered_once(path, count):
     assert found == [(f"p{n}", str(n)) for n in range(count)]
 
 
-def await_answers(process):
-    """Read a running command's progress until some answers are stored, and return how many."""
+def await_line(process, pattern):
+    """Read a running command's progress until a line matches."""
     seen = []
     for line in process.stderr:
         seen.append(line)
-        if match := re.match(r"([1-9]\d*) of \d+ answered", line):
-            return int(match[1])
+        if match := re.search(pattern, line):
+            return match
     raise AssertionError("".join(seen))
+
+
+def await_answers(process):
+    """Return how many answers are stored, once there are some and the job is at work."""
+    return int(await_line(process, r"^([1-9]\d*) of \d+ answered.*tokens/s")[1])
+
+
+class Job:
+    """`llamaherd batch` on a lab."""
+
+    def __init__(self, lab, folder):
+        self.lab, self.prompts, self.output = lab, folder / "prompts.jsonl", folder / "answers.jsonl"
+
+    def start(self, *options):
+        command = [sys.executable, "-m", "llamaherd", "batch", self.prompts, self.output, "--json", *options]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([*command, "-i", self.lab.folder], text=True, **pipes)
+
+    def finish(self, process, expect=0):
+        output, errors = process.communicate(timeout=600)
+        assert (process.returncode, "Traceback" in errors) == (expect, False), errors
+        return errors if expect else json.loads(output)
+
+    def run(self, *options, expect=0):
+        return self.finish(self.start(*options), expect)
+
+
+@contextlib.contextmanager
+def faraway_clock(lab, host):
+    """Puts a host in a time zone that no other has. Yields what its clock will show in so many minutes."""
+    offset = 7 * 3600 + 20 * 60
+    zone = struct.pack(">4s16x6l", b"TZif", 0, 0, 0, 0, 1, 4) + struct.pack(">l2x4s", offset, b"FAR")
+    lab.remote(host).shell("rm -f /etc/localtime; cat > /etc/localtime", stdin=zone)
+    try:
+        yield lambda minutes: time.strftime("%H:%M", time.gmtime(time.time() + offset + 60 * minutes))
+    finally:
+        lab.remote(host).run(["rm", "/etc/localtime"])

@@ -12,10 +12,12 @@ from pathlib import Path
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.node.image import write_archive
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils import conda
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.kubectl import Kubectl
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.kubectl import Kubectl, is_true, resource
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
 from llamaherd.lab import WARM, Image, machine, profile
+
+from .serving import eventually
 
 REAL_MIRROR = os.environ.get("LLAMAHERD_TEST_K3S")  # a folder with VERSION/FILE
 VERSION = defaults()["k3s_version"]
@@ -46,6 +48,26 @@ def prepare(lab):
 
 def kubectl(lab, wait_seconds=120):
     return Kubectl(lab.remote("controller"), wait_seconds)
+
+
+def add_crd(kubectl, schemas, name):
+    """`name` is that of its file. One that the real k3s has installed stays as it is."""
+    crd = ".".join(reversed(name.split("_")))
+    if not (REAL_MIRROR and kubectl.get("crd", crd)):
+        apply = ["k3s", "kubectl", "apply", "--server-side", "--force-conflicts", "--filename=-"]
+        kubectl.server.run(apply, (schemas / f"{name}.yaml").read_bytes())
+    eventually(lambda: is_true(kubectl.get("crd", crd)[0], "Established"))
+
+
+def web_server(name, namespace):
+    """A Deployment to take the place of what a chart would install, since the stand-in has no Helm."""
+    labels, command = {"app": name}, ["/busybox", "httpd", "-f", "-h", "/etc"]
+    pod = {
+        "terminationGracePeriodSeconds": 0,
+        "containers": [{"name": "web", "image": "localhost/pause:stand-in", "command": command}],
+    }
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    return resource("apps/v1", "Deployment", name, namespace, spec=spec)
 
 
 def _upstream():

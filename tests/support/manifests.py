@@ -2,6 +2,9 @@
 
 from types import SimpleNamespace
 
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.description import describe_job
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.launch import hosts_of
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.volcano import Volcano
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import StoredFile
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.origin import SourceFile
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes import dashboard, eks_instances, volcano
@@ -43,22 +46,41 @@ def _host(number, node):
         {"vendor": node.name, "driver": "bound", "uuid": "GPU-1" * (node.name == "nvidia")} for _ in node.devices[1:]
     ]
     facts = {"address": f"10.0.0.{number}", "ports": [], "disk": {"data_free": 2**40}, "gpus": gpus, "jetson": None}
+    facts["interface"] = "eth0"
     devices = [{"name": device.name, "description": node.name} for device in node.devices]
     engine = {"dir": "/data/engine", "revision": "abc", "env": {}, "devices": devices}
     return Host(Remote(node.name, data_dir="/data"), facts, engine)
 
 
-def gpu_deployments():
-    """One model over two NVIDIA cards, an AMD card and a CPU, by host."""
+def _gpu_plan():
+    """One model over two NVIDIA cards, an AMD card and a CPU: the cluster, the replica and each host's service."""
     hosts = {node.name: _host(number, node) for number, node in enumerate(_NODES, 1)}
-    cluster = SimpleNamespace(hosts=hosts, controller=hosts["plain"])
+    cluster = SimpleNamespace(hosts=hosts, node_names=list(hosts), controller=hosts["plain"], runtime="kubernetes")
     devices = ("nvidia/CUDA0", "nvidia/CUDA1", "amd/Vulkan0", "plain/CPU")
     (group,) = candidates(Request("chat", DENSE_8B, 4096, options=Options("nvidia", "layer", devices)), _NODES)[0]
     replica = Allocator(cluster, []).replica(Served("chat", 4096, [StoredFile("m.gguf", 1, "")]), group)
+    return cluster, replica, dict(services_of(cluster, replica, ["/mnt/store/models/1/m.gguf"], []))
+
+
+def gpu_deployments():
+    cluster, replica, services = _gpu_plan()
     return {
-        name: Site(hosts[name], name, _PREPARED).deployment(service, Needs.of(service, group, hosts[name]))
-        for name, service in services_of(cluster, replica, ["/mnt/store/models/1/m.gguf"], [])
+        name: Site(host, name, _PREPARED).deployment(services[name], Needs.of(services[name], replica.group, host))
+        for name, host in cluster.hosts.items()
     }
+
+
+def gpu_launch(kubectl=None, pauses=False):
+    """The same plan as a batch job: its launcher, its description and its hosts."""
+    cluster, replica, services = _gpu_plan()
+    task, listed = SimpleNamespace(batch="0123456789ab", prompts=9), {name: [it] for name, it in services.items()}
+    job = describe_job(cluster, task, [replica], listed, pauses, "")
+    return Volcano(kubectl, {name: name for name in cluster.hosts}, [replica]), job, hosts_of(cluster, job)
+
+
+def gpu_job(pauses=False):
+    launcher, job, hosts = gpu_launch(pauses=pauses)
+    return launcher.manifest(job, [Site(host, host.name, _PREPARED) for host in hosts])
 
 
 def eks_export(model):

@@ -12,6 +12,7 @@ from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Re
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.prompts import LONGEST_LINE, read_requests
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.task import Task, job_entry
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import WantedModel
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Served
 
 PROMPTS = ["Hello, café", "Why; and how?"]
 MODEL = WantedModel("chat", "owner/repo")
@@ -82,13 +83,22 @@ def test_ids_and_settings_are_kept(read):
     assert [message["content"] for message in request["body"]["messages"]] == ["Be brief.", "x"]
 
 
+def test_numbers_as_text_and_roles_as_typed_are_understood(read):
+    typed = {"messages": [{"role": " User", "content": "x"}], "temperature": "0.5", "max_tokens": "12", "stop": "1"}
+    clean = {"messages": [{"role": "user", "content": "x"}], "temperature": 0.5, "max_tokens": 12, "stop": "1"}
+    assert read("a.jsonl", json.dumps(typed))[0]["body"] == clean
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("a.jsonl", '{"prompt": "x"}\n\n{"prompt": "y"', "line 3: this is not valid JSON"),
-        ("a.json", '[{"prompt": "x"}]', "line 1: this is not a JSON object"),
+        ("a.json", '[{"prompt": "x"}]', "line 1: this is a JSON array"),
+        ("a.jsonl", '{"prompt": "x"}\n"y"', "line 2: this is not a JSON object"),
+        ("a.jsonl", '{"prompt": "x", "temperature": "0,5"}', "line 1: temperature is '0,5'"),
+        ("a.jsonl", '{"messages": [{"role": "user.", "content": "x"}]}', "line 1: a role is 'user.'"),
         ("a.jsonl", '{"prompt": "x", "temperature": NaN}', "line 1: this is not valid JSON"),
-        pytest.param("a.jsonl", "[" * 100000, "line 1: this is not valid JSON", id="deep"),
+        pytest.param("a.jsonl", '{"a":' * 100000, "line 1: this is not valid JSON", id="deep"),
         ("a.jsonl", '{"question": "x"}', "line 1: it has no prompt, messages or body, only question"),
         ("a.jsonl", '{"prompt": ["x"]}', "line 1: the prompt is empty or not text"),
         ("a.jsonl", '{"messages": "x"}', "line 1: messages must be a list"),
@@ -143,6 +153,17 @@ def test_only_a_missing_or_empty_output_is_written_to(task, tmp_path):
     for path in (task.input, tmp_path, tmp_path / "nowhere" / "out.jsonl"):
         with pytest.raises(Refusal, match="another file"):
             replace(task, output=str(path)).is_done()
+
+
+def test_requests_must_suit_the_kind_of_model(task, tmp_path):
+    chat, embedder = (Served("m", 512, [], kind=kind) for kind in ("chat", "embedding"))
+    task.check_model(chat)
+    with pytest.raises(Refusal, match="'m' is an embedding model, and no request"):
+        task.check_model(embedder)
+    (tmp_path / "in.txt").write_text('{"url": "/v1/embeddings", "body": {"input": "x"}}')
+    task.check_model(embedder)
+    with pytest.raises(Refusal, match="'m' is no embedding model, and every request"):
+        task.check_model(chat)
 
 
 def test_a_job_takes_a_listed_model_without_its_service_pins():

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from ansible_collections.llamaherd.cluster.plugins.module_utils.batch import coordinator
 from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.dealer import Dealer
 from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.job import Batch
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.follow import progress_text
 
 
 def simulate(speeds, lengths, predicted=None, slots=8):
@@ -87,6 +88,7 @@ class Echo:
 JOB = {
     "batch": "b",
     "prompts": 10,
+    "window": "",
     "ranks": [{"host": "pi"}, {"host": "nano"}],
     "heads": [{"name": "nano/CPU", "rank": 1, "slots": 3, "predicted_tps": 10}],
 }
@@ -110,6 +112,42 @@ def test_a_second_launch_asks_only_for_what_the_first_did_not_store(batch):
     assert [record["response"]["body"].get("n") for record in records] == [0, 1, None, *range(3, 10)]
     assert [record["error"]["code"] for record in records if record["error"]] == ["long"]
     assert batch.progress().items() >= {"state": "finished", "answered": 10, "answered_earlier": 4, "failed": 1}.items()
+
+
+class NightShift(Echo):
+    """It sets the clock: morning comes with its fourth answer, and night once it has been found at rest."""
+
+    def __init__(self, batch):
+        super().__init__(4)
+        self.batch, self.clock, self.orders, self.shown = batch, "05:59", [], None
+
+    def send(self, rank, kind, **prompt):
+        super().send(rank, kind, **prompt)
+        self.orders += [(kind, self.clock)] * (kind != "prompt" or self.clock == "06:00")
+        if kind == "rest":
+            late = {**self.held[0], "kind": "answer", "status": 200}
+            self.last_words, self.held = [late, {"kind": "resting"}], []
+        elif kind == "work" and self.asked:
+            self.answers, self.asked = 100, []
+
+    def arrived(self):
+        if self.batch.progress().get("state") == "waiting" and not self.shown:
+            self.clock, self.shown = "23:00", progress_text(self.batch.progress())
+        yield from super().arrived()
+        if not self.answers and not self.shown:
+            self.clock = "06:00"
+
+
+def test_prompts_that_the_window_cuts_off_are_asked_again_when_it_opens(batch, monkeypatch):
+    rank = NightShift(batch)
+    monkeypatch.setattr(coordinator.time, "strftime", lambda _: rank.clock)
+    coordinator.coordinate({**JOB, "window": "23:00-06:00"}, batch, rank)
+    assert rank.orders == [("work", "05:59"), ("rest", "06:00"), ("work", "23:00"), ("stop", "23:00")]
+    assert rank.shown == "4 of 10 answered, waiting for 23:00-06:00 (controller's time: 06:00)"
+    assert rank.asked == [1, 2, 7, 8, 9, 10]
+    assert [json.loads(it)["custom_id"] for it in batch.answers.read_text().splitlines()] == [
+        f"p{n}" for n in range(10)
+    ]
 
 
 def test_a_silent_rank_ends_the_job(batch, monkeypatch):

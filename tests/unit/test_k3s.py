@@ -2,8 +2,10 @@
 
 import hashlib
 import itertools
+import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from support.k3s_keys import unknown_keys
@@ -13,8 +15,9 @@ from support.model_server import ModelServer
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
 from ansible_collections.llamaherd.cluster.plugins.module_utils.probe.k3s import MARK, POLICY_MODULE, REQUIRED_MODULES
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes import files, membership
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.kubectl import Kubectl
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.release import Release, architecture
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.rollout import failure_text
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.rollout import Rollout, failure_text
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight.findings import Findings
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight.inventory import check_value
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
@@ -75,6 +78,13 @@ def layout(facts):
         return files.Layout(hosts, {it: it for it in hosts}, servers, version, {}, dict.fromkeys(hosts, node_config))
 
     return make
+
+
+def rehearsal(layout, nodes=()):
+    """A rollout in check mode, on hosts that have no k3s yet and whose API knows `nodes`."""
+    remote = SimpleNamespace(shell=lambda *_: "\0" * 5, run=lambda *_: json.dumps({"items": nodes}).encode())
+    remotes, kubectl = dict.fromkeys(layout.hosts, remote), Kubectl(remote, 0, check_mode=True)
+    return Rollout(layout, remotes, list(layout.hosts), {}, None, False, kubectl, print)
 
 
 @pytest.mark.parametrize(
@@ -184,9 +194,25 @@ def test_three_servers_and_an_agent(layout):
     ("controllers", "version", "added"),
     [("", VERSION, ["fail-cgroupv1=false"]), ("", "v1.34.10+k3s1", []), ("memory", VERSION, [])],
 )
-def test_the_cgroup_v1_opt_out(controllers, version, added, layout):
+def test_the_cgroup_v1_opt_out_comes_with_a_warning(controllers, version, added, layout):
     cluster = layout({"boss": PC + kernel(controllers=controllers)}, version=version, **{"kubelet-arg": ["v=2"]})
     assert cluster.config("boss", TOKENS)["kubelet-arg"] == ["v=2", *added]
+    (rollout := rehearsal(cluster)).servers()
+    assert ["cgroup v1" in notice for notice in rollout.notices] == [True] * len(added)
+
+
+def test_identical_boards_get_names_of_their_own_and_each_must_be_ready(layout):
+    cluster = layout({"boss": FIT, "a": FIT, "b": FIT})
+    assert [cluster.config(name, TOKENS)["node-name"] for name in cluster.hosts] == ["boss", "a", "b"]
+    ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+    with pytest.raises(HerdError, match=r"^b: .* its node is not Ready"):
+        rehearsal(cluster, [{**ready, "metadata": {"name": name}} for name in ("boss", "a")]).await_nodes()
+
+
+def test_containerd_is_left_to_k3s_on_a_gpu_host(layout):
+    written = layout({"boss": MACHINES["eight-gpus"] + kernel()}).files("boss", TOKENS)
+    assert files.CONFIG in written
+    assert not [path for path in written if "containerd" in path]
 
 
 @pytest.mark.parametrize("has_nftables", [True, False])

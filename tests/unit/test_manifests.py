@@ -2,22 +2,31 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from support import tiny_models
 from support.machines import MACHINES, Parts
-from support.manifests import CHARTS, eks_export, gpu_deployments
+from support.manifests import CHARTS, eks_export, gpu_deployments, gpu_job, gpu_launch
 from support.model_server import ModelServer
 from support.shapes import DENSE_8B, DENSE_70B, DENSE_405B, shaped
+from support.volcano_stand_in import check_admission
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes import charts, dashboard, device_plugin
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.device_plugin import GpuNode, Sharing
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.handover import obstacle
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.pods import Needs
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import hardware_file
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Request
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner import candidates
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
 
 GPU = "nvidia.com/gpu"
 
@@ -58,6 +67,12 @@ def test_only_the_login_account_has_rights(access, roles):
     values = yaml.safe_load(of_kind(objects, "HelmChart")[0]["spec"]["valuesContent"])
     assert not values["clusterRoleBinding"]["create"]
     assert not values["config"]["unsafeUseServiceAccountToken"]
+
+
+def test_the_default_dashboard_is_a_pinned_headlamp():
+    chart = dashboard.chart(defaults()["dashboard_kind"], {})
+    assert (chart.name, chart.repo.rstrip("/")) == ("headlamp", "https://kubernetes-sigs.github.io/headlamp")
+    assert re.fullmatch(r"\d+\.\d+\.\d+", chart.version)
 
 
 def test_add_ons_avoid_a_32_bit_server():
@@ -139,6 +154,57 @@ def node(ready="True", gpus=0, **spec):
 def test_when_a_host_stays_under_systemd(found, backend, cards, reason):
     answer = obstacle(found, [Needs(1, 1, frozenset([backend]), count) for count in cards])
     assert reason in answer if reason else not answer
+
+
+def test_slices_add_no_memory():
+    """The planner is never told of them, so each of two models fits the card and both together do not."""
+    nodes = hardware_file.parse(
+        b"nodes: [{name: a, memory_gib: 32, memory_gb_per_s: 40, "
+        b"gpus: [{backend: cuda, memory_gib: 8, memory_gb_per_s: 300}]}]",
+        "hardware.yml",
+    )
+    first = Request("first", DENSE_8B, 2048, options=Options(devices=("a/CUDA0",)))
+    assert candidates(first, nodes)[0][0].shares[0].bytes > 4 * 2**30
+    with pytest.raises(Refusal):
+        candidates(first, nodes, [replace(first, name="second")])
+
+
+def test_a_job_is_one_gang_whose_pods_get_what_the_services_would():
+    job, served = gpu_job(), gpu_deployments()
+    check_admission(job)
+    pods = {task["name"]: task["template"]["spec"] for task in job["spec"]["tasks"]}
+    hosts = {name: pod["nodeSelector"]["kubernetes.io/hostname"] for name, pod in pods.items()}
+    assert hosts == {"master": "plain", "worker-1": "nvidia", "worker-2": "amd"}
+    assert (job["spec"]["schedulerName"], job["spec"]["minAvailable"]) == ("volcano", 3)
+    for name, host in hosts.items():
+        ours, (pod, theirs) = pods[name]["containers"][0], pod_of(served[host])
+        assert pods[name].get("runtimeClassName") == pod.get("runtimeClassName")
+        assert ours["securityContext"] == theirs["securityContext"]
+        assert ours["resources"]["limits"].get(GPU) == theirs["resources"]["limits"].get(GPU)
+
+
+def test_a_job_does_not_request_the_memory_that_a_paused_services_pods_keep():
+    beside, instead = (it["spec"]["tasks"][0]["template"]["spec"]["containers"][0] for it in map(gpu_job, (0, 1)))
+    assert beside["resources"]["requests"]["memory"] != instead["resources"]["requests"]["memory"] == "100Mi"
+    assert beside["resources"]["limits"] == instead["resources"]["limits"]
+
+
+@pytest.mark.parametrize(
+    ("queue", "slices", "reason"),
+    [
+        ("Closed", 4, "the queue llamaherd is not open"),
+        ("Open", 2, "on nvidia .* need 4 .* offers 2"),
+        ("Open", 4, "^$"),
+    ],
+)
+def test_a_job_needs_an_open_queue_and_slices_beside_the_services(queue, slices, reason):
+    served = [{"spec": {**pod_of(it)[0], "nodeName": name}} for name, it in gpu_deployments().items()]
+    kubectl = SimpleNamespace(
+        get=lambda kind, *_: served if kind == "pods" else [{"status": {"state": queue}}],
+        nodes=lambda: {"nvidia": node(gpus=slices), "amd": node(), "plain": node()},
+    )
+    launcher, job, hosts = gpu_launch(kubectl)
+    assert re.search(reason, "\n".join(launcher.obstacles(job, hosts)))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ from ..node.service import Failure
 from .answers import Answers, output_record
 from .dealer import Dealer
 from .job import Batch, Job
-from .mail import PAUSE_SECONDS, Mail
+from .mail import IDLE_SECONDS, PAUSE_SECONDS, Mail
+from .window import is_open
 
 _REPORT_SECONDS = 1
 # A host that loses power closes no connection, so MPI itself would wait for it for many minutes.
@@ -34,60 +35,98 @@ class Coordinator:
         self.job, self.batch, self.mail = job, batch, mail
         self.answers = Answers(batch.database)
         self._earlier = self.answers.total
-        now = time.monotonic()
-        self.dealer = Dealer(job["heads"], self._unanswered(), job["prompts"] - self._earlier.prompts, now)
-        self._last_heard = dict.fromkeys(range(1, len(job["ranks"])), now)
-        self._started: float | None = None
+        self._last_heard = dict.fromkeys(range(1, len(job["ranks"])), time.monotonic())
+        self._working: set[int] = set()  # the ranks that have llama.cpp running
+        self._seconds = 0.0  # spent on prompts, which leaves out loading and waiting
+        self._looked = 0.0
+        self._reported: dict[str, Any] = {}
 
     def run(self) -> None:
-        reported = 0.0
-        while self.dealer.unanswered:
-            now = time.monotonic()
-            for head, number, request in self.dealer.deal(now):
-                self._started = self._started or now
-                self.mail.send(self.job["heads"][head]["rank"], kind="prompt", head=head, number=number, **request)
-            messages = list(self.mail.arrived())
-            try:
-                for rank, message in messages:
-                    self._receive(rank, message)
-            finally:
-                self.answers.commit()
-            if now - reported > _REPORT_SECONDS:
-                reported = now
-                self.batch.report(state="running" if self._started else "loading", **self._progress())
-                self._check_ranks(now)
-            if not messages:
-                time.sleep(PAUSE_SECONDS)
-        progress = self._progress()
+        while self._left:
+            self._wait()
+            self._work()
         self.answers.export(self.batch.answers)
-        self.batch.report(state="finished", **progress)
+        self.batch.report(state="finished", **self._progress())
+
+    @property
+    def _left(self) -> int:
+        return self.job["prompts"] - self.answers.total.prompts
+
+    def _may_work(self) -> bool:
+        return is_open(self.job["window"], time.strftime("%H:%M"))
+
+    def _wait(self) -> None:
+        """The prompts that were being answered when the window closed are asked again."""
+        for rank in self._working:
+            self.mail.send(rank, kind="rest")
+        while self._working or not self._may_work():
+            self._working -= {rank for rank, message in self._arrived() if message["kind"] == "resting"}
+            self._look_around(state="waiting", window=self.job["window"], clock=time.strftime("%H:%M %Z"))
+            time.sleep(IDLE_SECONDS)
+
+    def _work(self) -> None:
+        self._working = set(self._last_heard)
+        for rank in self._working:
+            self.mail.send(rank, kind="work")
+        now, state = time.monotonic(), "loading"
+        dealer = Dealer(self.job["heads"], self._unanswered(), self._left, now)
+        while dealer.unanswered and self._may_work():
+            for head, number, request in dealer.deal(now):
+                state = "running"
+                self.mail.send(self.job["heads"][head]["rank"], kind="prompt", head=head, number=number, **request)
+            if not self._take_answers(dealer):
+                time.sleep(PAUSE_SECONDS)
+            before, now = now, time.monotonic()
+            self._seconds += (now - before) * (state == "running")
+            self._look_around(state=state)
 
     def _unanswered(self) -> Iterator[tuple[int, Any]]:
         with self.batch.requests.open("rb") as file:
             yield from ((number, json.loads(line)) for number, line in enumerate(file, 1) if number not in self.answers)
 
-    def _receive(self, rank: int, message: dict[str, Any]) -> None:
-        self._last_heard[rank] = time.monotonic()
-        if message["kind"] == "failed":
-            raise Failure(f"{self.job['ranks'][rank]['host']}: {message['error']}")
-        if message["kind"] == "ready":
-            self.dealer.hands[message["head"]].ready = True
-        elif message["kind"] == "answer":
-            head, number, usage = message["head"], message["number"], message["body"].get("usage", {})
-            if request := self.dealer.answered(head, number, usage.get("total_tokens", 0)):
-                record = output_record(
-                    self.job["batch"], number, request["custom_id"], message["status"], message["body"]
-                )
-                self.answers.add(number, self.job["heads"][head]["name"], usage.get("completion_tokens", 0), record)
+    def _arrived(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        for rank, message in self.mail.arrived():
+            self._last_heard[rank] = time.monotonic()
+            if message["kind"] == "failed":
+                raise Failure(f"{self.job['ranks'][rank]['host']}: {message['error']}")
+            yield rank, message
 
-    def _check_ranks(self, now: float) -> None:
+    def _take_answers(self, dealer: Dealer) -> bool:
+        """Say whether any message had come."""
+        message = None
+        try:
+            for _, message in self._arrived():
+                if message["kind"] == "ready":
+                    dealer.hands[message["head"]].ready = True
+                elif message["kind"] == "answer":
+                    self._store(dealer, message)
+        finally:
+            self.answers.commit()
+        return message is not None
+
+    def _store(self, dealer: Dealer, answer: dict[str, Any]) -> None:
+        head, number, usage = answer["head"], answer["number"], answer["body"].get("usage", {})
+        if request := dealer.answered(head, number, usage.get("total_tokens", 0)):
+            record = output_record(self.job["batch"], number, request["custom_id"], answer["status"], answer["body"])
+            tokens = usage.get("completion_tokens", usage.get("prompt_tokens", 0))  # an embedding only reads
+            self.answers.add(number, self.job["heads"][head]["name"], tokens, record)
+
+    def _look_around(self, **state: str) -> None:
+        """Now and then, report what has changed, and fail if a rank has fallen silent."""
+        now = time.monotonic()
+        if now - self._looked < _REPORT_SECONDS:
+            return
+        self._looked = now
+        if (progress := {**state, **self._progress()}) != self._reported:
+            self._reported = progress
+            self.batch.report(**progress)
         for rank, heard in self._last_heard.items():
             if now - heard > _SILENT_SECONDS:
                 raise Failure(f"{self.job['ranks'][rank]['host']}: nothing was heard of it for {_SILENT_SECONDS} s.")
 
     def _progress(self) -> dict[str, Any]:
         """Counts cover every launch of the batch; times and speeds only this one."""
-        total, seconds = self.answers.total, time.monotonic() - self._started if self._started else 0
+        total, seconds = self.answers.total, self._seconds
         prompts = total.prompts - self._earlier.prompts
         return {
             "prompts": self.job["prompts"],
@@ -96,6 +135,6 @@ class Coordinator:
             "answered_earlier": self._earlier.prompts,
             "seconds": seconds,
             "tokens_per_s": (total.tokens - self._earlier.tokens) / seconds if seconds else 0,
-            "seconds_left": seconds / prompts * self.dealer.unanswered if prompts else None,
+            "seconds_left": seconds / prompts * self._left if prompts else None,
             "shares": {name: share._asdict() for name, share in self.answers.shares.items()},
         }

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import shutil
 import subprocess
 from pathlib import Path
 from typing import Mapping
 
-from ..node.runtimes import Processes, unit_text
+from ..node.runtimes import Processes, Systemd, unit_text
 from ..node.service import USER, Home, Service, read_json, write_text
 from . import openmpi
-from .job import DAEMON_PORT, NAME, RANK_PORTS, SSH_PORT, Job, Places
+from .job import DAEMON_PORT, NAME, RANK_PORTS, SSH_PORT, Job, Places, own_rank, services_on
 
 # Under /run, so that a host that reboots has no job.
 _UNIT = Path(f"/run/systemd/system/llamaherd@{NAME}.service")
 
 
-def install(places: Places, job: Job, host: str, secrets: Mapping[str, str], login_group: int) -> None:
-    home, ranks = places.home, [rank for rank in job["ranks"] if rank["host"] == host]
-    services = [service for rank in ranks for service in rank["services"]]
+def install(places: Places, job: Job, secrets: Mapping[str, str], login_group: int) -> None:
+    home, services = places.home, services_on(job, job["host"])
     stop(job)
     shutil.rmtree(home.path, ignore_errors=True)
     for folder in (home.run_dir(NAME), home.program.parent):
@@ -28,15 +28,17 @@ def install(places: Places, job: Job, host: str, secrets: Mapping[str, str], log
     home.key_file.parent.mkdir(mode=0o750 if job["mpi"] else 0o700)
     files = {f"secrets/{name}": text for name, text in secrets.items()}
     files.update({f"services/{it['name']}.json": json.dumps(it) for it in [*services, _sandbox(job, services)]})
-    files.update(openmpi.home_files(places, ranks[0]) if job["mpi"] else {})
-    for name, text in {**files, places.job_file.name: json.dumps({**job, "host": host})}.items():
+    files.update(openmpi.home_files(places, own_rank(job)) if job["mpi"] else {})
+    for name, text in {**files, places.job_file.name: json.dumps(job)}.items():
         write_text(home.path / name, text)
     if job["mpi"]:
         (home.path / "bin" / "llamaherd-prted").chmod(0o755)
         shutil.chown(home.key_file.parent, group=USER)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile("/etc/localtime", places.zone_file)
         for folder in (home.run_dir(NAME).parent, home.run_dir(NAME)):
             _share(folder, login_group)
-    if host == job["ranks"][0]["host"]:
+    if job["host"] == job["ranks"][0]["host"]:
         batch = places.batch(job["batch"])
         batch.work.mkdir(exist_ok=True)
         for leftover in (batch.progress_file, batch.stop_file):
@@ -73,6 +75,8 @@ def start(places: Places, job: Job) -> None:
     write_text(_UNIT, unit_text(places.home, read_json(places.home.service_file(NAME))) + _unit_changes(places, job))
     subprocess.run(["systemctl", "daemon-reload"], check=True)
     subprocess.run(["systemctl", "start", _UNIT.name], check=True)
+    if job["pauses_service"]:
+        Systemd(places.home).detach([f"--property=BindsTo={_UNIT.name}", str(places.program), "make-room"])
 
 
 def stop(job: Job) -> None:
@@ -97,7 +101,7 @@ CollectMode=inactive-or-failed
 ExecStart=
 ExecStart={places.program} keep
 Restart=no
-ReadWritePaths={home.run_dir(NAME).parent} -{places.batch(job["batch"]).work} -{served.lease_file}
+ReadWritePaths={home.run_dir(NAME).parent} -{places.batch(job["batch"]).work}
 InaccessiblePaths={served.key_file.parent} -/run/nscd
 BindReadOnlyPaths={home.path}/passwd:/etc/passwd
 """ + "".join(f"{line}\n" for line in guards)

@@ -33,12 +33,23 @@ class Head(TypedDict):
 
 
 class Job(TypedDict):
+    host: str  # whose copy this is
     batch: str
     prompts: int
     mpi: str  # the folder of Open MPI within a data folder; empty on one machine alone
     pauses_service: bool
+    window: str  # the hours of work by the controller's clock; empty for all
+    in_pods: bool
     ranks: list[Rank]  # the first is on the controller and runs no service
     heads: list[Head]
+
+
+def own_rank(job: Job) -> Rank:
+    return next(rank for rank in job["ranks"] if rank["host"] == job["host"])
+
+
+def services_on(job: Job, host: str) -> list[Service]:
+    return [service for rank in job["ranks"] if rank["host"] == host for service in rank["services"]]
 
 
 @dataclass(frozen=True)
@@ -118,6 +129,19 @@ class Places:
     @property
     def job_file(self) -> Path:
         return self.home.path / "job.json"
+
+    @property
+    def room_socket(self) -> Path:
+        return self.home.path / "room"
+
+    @property
+    def pod_socket(self) -> Path:
+        return self.home.run_dir(NAME) / "pod"
+
+    @property
+    def zone_file(self) -> Path:
+        """A copy of the host's time zone, which a pod does not have."""
+        return self.home.path / "localtime"
 
     @property
     def batches(self) -> Path:

@@ -8,61 +8,58 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
-from pathlib import Path
-from typing import Iterator
 
-from ..node.apply import LEASE_SECONDS
-from ..node.service import Failure, Home
-from . import openmpi
-from .job import NAME, RANK_PORTS, SSH_PORT, Batch, Job, Places
+from ..node.service import Failure
+from . import openmpi, tether
+from .job import NAME, RANK_PORTS, SSH_PORT, Batch, Job, Places, own_rank
 
 _LOOK_SECONDS = 0.2
 _GRACE_SECONDS = 5
 _LAST_LINES = 15
+_NO_UNIT = "this host does not guard the job's ports, perhaps after a reboot. Run `llamaherd batch` again."
 _NO_GANG = (
     f"The ranks did not find each other within {openmpi.GATHER_SECONDS} s. "
     f"If a host runs a firewall, let the others reach its ports {SSH_PORT} to {RANK_PORTS[-1]}."
 )
 
 
-def keep(places: Places, job: Job, host: str) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with _holding_lease(Home(places.data_dir).lease_file) if job["pauses_service"] else contextlib.nullcontext():
-        if host == job["ranks"][0]["host"]:
-            _lead(places, job)
-        else:
-            _admit_mpirun(places, job, host)
+def keep(places: Places, job: Job) -> None:
+    """The unit's main process. For a pod it only holds the firewall rules, from before it starts until it has gone."""
+    if not job["in_pods"]:
+        _take_part(places, job)
+        return
+    with tether.listen(places.pod_socket) as listener:
+        listener.settimeout(openmpi.GATHER_SECONDS)
+        try:
+            tether.is_cut(listener.accept()[0])
+        except socket.timeout:
+            raise Failure(f"no pod came within {openmpi.GATHER_SECONDS} s") from None
 
 
-@contextlib.contextmanager
-def _holding_lease(lease: Path) -> Iterator[None]:
-    """The paused service comes back when its lease runs out, however the job ends."""
-    over = threading.Event()
+def keep_in_pod(places: Places, job: Job) -> None:
+    """A pod's main process, which runs only while the unit does."""
+    unit = tether.connect(places.pod_socket, _NO_UNIT)
 
-    def renew() -> None:
-        # A host that served nothing has no lease.
-        with contextlib.suppress(OSError):
-            os.utime(lease)
-            while not over.wait(LEASE_SECONDS / 6):
-                os.utime(lease)
-            os.utime(lease, (time.time() - LEASE_SECONDS + _GRACE_SECONDS,) * 2)
+    def end_with_unit() -> None:
+        tether.is_cut(unit)
+        os.kill(os.getpid(), signal.SIGTERM)
 
-    thread = threading.Thread(target=renew)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
+    threading.Thread(target=end_with_unit, daemon=True).start()
+    _take_part(places, job)
 
 
-def _admit_mpirun(places: Places, job: Job, host: str) -> None:
+def _take_part(places: Places, job: Job) -> None:
+    if job["host"] == job["ranks"][0]["host"]:
+        _lead(places, job)
+    else:
+        _admit_mpirun(places, job)
+
+
+def _admit_mpirun(places: Places, job: Job) -> None:
     """Serve a single SSH connection from the controller. The rank runs below it, inside this sandbox."""
-    address = next(rank["address"] for rank in job["ranks"] if rank["host"] == host)
-    with socket.create_server((address, SSH_PORT)) as listener:
+    with socket.create_server((own_rank(job)["address"], SSH_PORT)) as listener:
         listener.settimeout(openmpi.GATHER_SECONDS)
         try:
             while (caller := listener.accept())[1][0] != job["ranks"][0]["address"]:

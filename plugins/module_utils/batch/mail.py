@@ -10,6 +10,7 @@ from typing import Any, Iterator, Protocol, Sequence
 
 # MPI's own waiting spins, which would take a core from llama.cpp, so ranks sleep this long between looks.
 PAUSE_SECONDS = 0.01
+IDLE_SECONDS = 0.25  # when no message is expected soon
 
 
 class Mail(Protocol):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -13,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from ..node.service import Failure, read_json
-from . import install, keeper, openmpi
+from . import install, keeper, openmpi, room
 from .coordinator import coordinate
-from .job import Batch, Job, Places
+from .job import Batch, Job, Places, own_rank
 from .mail import Mail, MpiMail, ThreadMail
 from .member import Member
 
@@ -33,12 +34,16 @@ def main() -> None:
         "stop": lambda: install.stop(job),
         "running": lambda: print(job["batch"] if job and places.batch(job["batch"]).is_running() else ""),
         "watch": lambda: _watch(places.batch(arguments[0])),
-        "keep": lambda: keeper.keep(places, job, job["host"]),
-        "rank": lambda: _mpi_rank(places, job, job["host"]),
+        "keep": lambda: keeper.keep(places, job),
+        "pod": lambda: keeper.keep_in_pod(places, job),
+        "make-room": lambda: room.make_room(places),
+        "rank": lambda: _mpi_rank(places, job),
         "ranks": lambda: _threaded_ranks(places, job),
     }
     if verb not in verbs:
         sys.exit("usage: llamaherd-job running | watch BATCH")
+    if verb in ("keep", "pod", "make-room"):  # they have something to tidy up
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         verbs[verb]()
     except (Failure, OSError, subprocess.CalledProcessError) as failure:
@@ -57,13 +62,13 @@ def _watch(batch: Batch) -> None:
 
 def _run_rank(places: Places, job: Job, mail: Mail) -> None:
     if mail.rank:
-        Member(job, places.home, mail).run()
+        Member(job, places, mail).run()
     else:
         coordinate(job, places.batch(job["batch"]), mail)
 
 
-def _mpi_rank(places: Places, job: Job, host: str) -> None:
-    openmpi.prepare_rank(next(rank for rank in job["ranks"] if rank["host"] == host))
+def _mpi_rank(places: Places, job: Job) -> None:
+    openmpi.prepare_rank(own_rank(job))
     mail = MpiMail()
     with mail.session():
         _run_rank(places, job, mail)

@@ -39,6 +39,7 @@ def environment(places: Places, job: Job) -> dict[str, str]:
     home = places.home
     return {
         "HOME": str(home.path),
+        "TZ": f":{places.zone_file}" if places.zone_file.exists() else "UTC",
         "TMPDIR": str(home.run_dir(NAME)),
         "PATH": f"{home.path}/bin:{places.data_dir}/{job['mpi']}/bin:/usr/bin:/bin",
         _OWN_LIBRARIES: os.environ.get("LD_LIBRARY_PATH", ""),

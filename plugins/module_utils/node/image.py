@@ -24,6 +24,7 @@ _IMPORTS = Path("/var/lib/rancher/k3s/agent/images")
 _NOT_NEEDED = re.compile(r"tests?|(site|dist)-packages|config-.*|idlelib|tkinter|ensurepip|lib2to3|pydoc_data")
 # NVIDIA's container runtime brings these, in the version of the running driver.
 _NVIDIA_DRIVER = re.compile(r"(/libcuda\.so|nvidia/?|/tegra(-egl)?/)[^/]*$")
+_FOR_JOBS = ("dl", "pthread", "rt", "util", "resolv", "nss_files")  # parts of glibc that Open MPI and its SSH load
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
@@ -47,10 +48,13 @@ def prepare(home: Home, check: bool) -> dict[str, Any]:
 def _files(home: Home, python: Path) -> list[Path]:
     engine = read_json(home.path / "llama.cpp" / "current" / "engine.json")
     files = {python, Path("/bin/sh"), *_standard_library()}
-    if any(device["backend"] == "vulkan" for device in engine["devices"]):
+    if any(device["backend"] == "vulkan" for device in engine.get("devices", [])):
         files.update(_vulkan_drivers())
-    programs = [python, *(file for file in files if ".so" in file.name), *Path(engine["dir"]).iterdir()]
+    built = Path(engine["dir"]).iterdir() if engine else ()  # a controller that is no node has only a job's pod
+    programs = [python, *(file for file in files if ".so" in file.name), *built]
     files.update(_libraries_of(programs))
+    libc = next(file for file in files if file.name == "libc.so.6")
+    files.update(file for name in _FOR_JOBS for file in libc.parent.glob(f"lib{name}.so.?"))
     # Pods mount the data folder.
     return sorted(it for it in files if home.path not in it.parents and not _NVIDIA_DRIVER.search(str(it)))
 

@@ -19,7 +19,9 @@ from .task import Task
 MPI_PACKAGES = ("python=3.12", "openmpi=5.0.8", "libpmix=5.0.8", "mpi4py=4.1", "openssh>=10")
 
 
-def describe_job(cluster: Cluster, task: Task, replicas: Sequence[Replica], services: Services, pauses: bool) -> Job:
+def describe_job(
+    cluster: Cluster, task: Task, replicas: Sequence[Replica], services: Services, pauses: bool, window: str
+) -> Job:
     nodes = [name for name in cluster.node_names if services[name]]
     ranks = [_rank(cluster.controller, []), *(_rank(cluster.hosts[name], services[name]) for name in nodes)]
     heads = [
@@ -34,7 +36,17 @@ def describe_job(cluster: Cluster, task: Task, replicas: Sequence[Replica], serv
         for replica in replicas
     ]
     mpi = "" if cluster.runtime == "process" else f"mpi/{digest(MPI_PACKAGES)}"
-    return Job(batch=task.batch, prompts=task.prompts, mpi=mpi, pauses_service=pauses, ranks=ranks, heads=heads)
+    return Job(
+        host=cluster.controller.name,
+        batch=task.batch,
+        prompts=task.prompts,
+        mpi=mpi,
+        pauses_service=pauses,
+        window=window,
+        in_pods=False,
+        ranks=ranks,
+        heads=heads,
+    )
 
 
 def _rank(host: Host, services: Sequence[Service]) -> Rank:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -42,6 +43,11 @@ class Following:
     def has_finished(self) -> bool:
         progress = self.controller.shell('[ ! -e "$1" ] || cat "$1"', str(self._batch.progress_file))
         return bool(progress) and json.loads(progress)["state"] == "finished"
+
+    @property
+    def window(self) -> str:
+        """That of the running job."""
+        return str(json.loads(self.controller.run(["cat", str(self._places.job_file)])).get("window", ""))
 
     def wait(self, show: Callable[[Progress], None]) -> Progress:
         """Return the last progress once the job has ended, in whatever way."""
@@ -93,12 +99,28 @@ def _with_keepalive(remote: Remote) -> Remote:
     return replace(own, ssh=[own.ssh[0], "-o", "ServerAliveInterval=10", *own.ssh[1:]]) if own.ssh else own
 
 
+def in_lines(write: Callable[[str], None], seconds: float) -> Callable[[Progress], None]:
+    """Show progress where there is no bar: each new state at once, and other changes every so often."""
+    written, state, text = 0.0, None, ""
+
+    def show(progress: Progress) -> None:
+        nonlocal written, state, text
+        if progress_text(progress) != text and (progress.get("state") != state or time.monotonic() - written > seconds):
+            written, state, text = time.monotonic(), progress.get("state"), progress_text(progress)
+            write(text)
+
+    return show
+
+
 def progress_text(progress: Progress) -> str:
     if progress.get("state") == "loading":
         return "loading the model"
     if "answered" not in progress:
         return "starting the ranks"
-    text = f"{progress['answered']} of {progress['prompts']} answered, {progress['tokens_per_s']:.1f} tokens/s"
+    text = f"{progress['answered']} of {progress['prompts']} answered"
+    if progress["state"] == "waiting":
+        return f"{text}, waiting for {progress['window']} (controller's time: {progress['clock']})"
+    text += f", {progress['tokens_per_s']:.1f} tokens/s"
     if progress["seconds_left"]:
         minutes, seconds = divmod(round(progress["seconds_left"]), 60)
         text += ", {}:{:02}:{:02} left".format(*divmod(minutes, 60), seconds)

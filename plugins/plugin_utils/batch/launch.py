@@ -1,4 +1,4 @@
-"""Bring the hosts what a job needs, pause the service if it must, and start the job."""
+"""Bring the hosts what a job needs, and start it."""
 
 import contextlib
 import json
@@ -6,7 +6,6 @@ import re
 import tempfile
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -17,7 +16,6 @@ from .. import conda, transfer
 from ..node_program import packed
 from ..remote import Remote, in_parallel
 from ..serving.cluster import Cluster, Host
-from ..serving.stage import Stage
 from ..store import Records
 from .description import MPI_PACKAGES, job_secrets
 from .task import Task
@@ -26,11 +24,10 @@ _START_SECONDS = 30
 _INSTALL_PROGRAM = 'umask 022; cat > "$1.new"; chmod 755 "$1.new"; mv "$1.new" "$1"'
 # Prompts are private to the login user, who also collects the answers, and to the job.
 _MAKE_FOLDERS = 'owner=$1 group=$2; shift 2; install -d -m 700 ${group:+-m 750 -o "$owner" -g "$group"} "$@"'
-_HAND_OVER_LEASE = '[ ! -e "$1" ] || { touch "$1"; chown "$2" "$1"; }'
 
 
 class Launcher(Protocol):
-    """Runs `llamaherd-job keep` on each of a job's hosts, inside a sandbox that ends with it."""
+    """Runs each host's part of a job, inside a sandbox that ends with it."""
 
     def start(self, job: Job, hosts: list[Host]) -> None: ...
 
@@ -41,14 +38,27 @@ class Mpirun:
     """A unit on each host. The controller's runs mpirun, which reaches the others over SSH."""
 
     def start(self, job: Job, hosts: list[Host]) -> None:
-        controller, *nodes = hosts
-        in_parallel(lambda host: _ask(host, "start"), nodes)
-        _ask(controller, "start")
-        if not has_started(job, controller, _START_SECONDS):
-            raise HerdError(f"{controller.name}: the job did not start. See `journalctl -u llamaherd@{NAME}`.")
+        start_units(hosts)
+        if not has_started(job, hosts[0], _START_SECONDS):
+            raise HerdError(f"{hosts[0].name}: the job did not start. See `journalctl -u llamaherd@{NAME}`.")
 
     def stop(self, hosts: list[Host]) -> None:
-        in_parallel(lambda host: _ask(host, "stop"), hosts)
+        stop_units(hosts)
+
+
+def hosts_of(cluster: Cluster, job: Job) -> list[Host]:
+    """The controller comes first."""
+    return [cluster.hosts[name] for name in dict.fromkeys(rank["host"] for rank in job["ranks"])]
+
+
+def start_units(hosts: list[Host]) -> None:
+    controller, *nodes = hosts
+    in_parallel(lambda host: _ask(host, "start"), nodes)
+    _ask(controller, "start")
+
+
+def stop_units(hosts: list[Host]) -> None:
+    in_parallel(lambda host: _ask(host, "stop"), hosts)
 
 
 def places(remote: Remote) -> Places:
@@ -104,8 +114,7 @@ def store_batch(cluster: Cluster, task: Task, model: str) -> None:
 
 
 def launch(cluster: Cluster, job: Job, launcher: Launcher, conda_channels: Mapping[str, str]) -> None:
-    hosts = [cluster.hosts[name] for name in dict.fromkeys(rank["host"] for rank in job["ranks"])]
-    secrets = job_secrets(job)
+    hosts, secrets = hosts_of(cluster, job), job_secrets(job)
 
     def install(host: Host) -> None:
         python = host.facts["python"]
@@ -117,21 +126,15 @@ def launch(cluster: Cluster, job: Job, launcher: Launcher, conda_channels: Mappi
             python = f"{prefix}/bin/python"
         program = packed(python, "batch.main", ["batch", "node"])
         host.remote.shell(_INSTALL_PROGRAM, str(places(host.remote).program), stdin=program)
-        _ask(
-            host, "install", job=job, host=host.name, secrets=secrets[host.name], login_group=host.facts["login"]["gid"]
-        )
+        own = {**job, "host": host.name}
+        _ask(host, "install", job=own, secrets=secrets[host.name], login_group=host.facts["login"]["gid"])
 
     in_parallel(install, hosts)
-    stage = Stage(replace(cluster, hosts={host.name: host for host in hosts}), {})
     try:
-        if job["pauses_service"]:
-            stage.show([])  # a trial of nothing, whose leases the job renews until it ends
-            in_parallel(lambda it: it.remote.shell(_HAND_OVER_LEASE, f"{it.remote.data_dir}/lease", USER), hosts)
         launcher.start(job, hosts)
     except HerdError:
         with contextlib.suppress(HerdError):
             launcher.stop(hosts)
-        stage.restore()
         raise
 
 

@@ -11,11 +11,14 @@ from typing import Any, NoReturn
 from ...module_utils.errors import Refusal
 from ..units import MIB
 
-CHAT = "/v1/chat/completions"
+CHAT, EMBEDDINGS = "/v1/chat/completions", "/v1/embeddings"
 LONGEST_LINE = 16 * MIB
-_NEEDS = {CHAT: "messages", "/v1/completions": "prompt", "/v1/embeddings": "input"}
+_NEEDS = {CHAT: "messages", "/v1/completions": "prompt", EMBEDDINGS: "input"}
 _NAME_KEYS = ("custom_id", "id")
 _OWN_KEYS = ("prompt", "system", *_NAME_KEYS)  # any other key of a JSON line is a setting of its request
+_LIMITS = ("max_tokens", "max_completion_tokens", "n_predict")
+_NUMBERS = (*_LIMITS, "temperature", "top_p", "top_k", "min_p", "seed", "n", "presence_penalty", "frequency_penalty")
+_JSON_NUMBER = re.compile(r" *-?(0|[1-9][0-9]*)(\.[0-9]+)? *")
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
 _STARTS_LIKE_JSON = re.compile(r'\s*\[?\s*\{\s*"')
@@ -68,6 +71,8 @@ def _entries(lines: Lines, suffix: str) -> Iterator[tuple[int, Any]]:
     if filled and filled[0][1].startswith("```"):
         raise BadLine(filled[0][0], "this is a Markdown code fence. Delete it, and the one that closes it.")
     if suffix in (".jsonl", ".ndjson", ".json") or (filled and _STARTS_LIKE_JSON.match(filled[0][1])):
+        if filled and filled[0][1].lstrip().startswith("["):
+            raise BadLine(filled[0][0], "this is a JSON array. Put one object on each line, as `jq -c '.[]'` does.")
         return ((number, _parsed(number, line)) for number, line in lines if line.strip())
     is_table = suffix in (".csv", ".tsv")
     for number, line in filled if is_table else filled[:1]:
@@ -131,15 +136,31 @@ def _request(line: int, entry: Any, default_name: str, max_tokens: int) -> Reque
     if type(name) not in (str, int):
         raise BadLine(line, f"the id is {name!r}. Make it text or a whole number.")
     url, body = _batch_request(line, entry) if "body" in entry and "prompt" not in entry else _plain(line, entry)
-    messages = body.get("messages")
-    if url == CHAT and not (
-        isinstance(messages, list) and all(isinstance(it, dict) and "role" in it for it in messages)
-    ):
-        raise BadLine(line, 'messages must be a list such as [{"role": "user", "content": "Hello"}].')
     body = {key: value for key, value in body.items() if key not in ("model", "stream", "stream_options")}
-    if max_tokens and not any(body.get(key) for key in ("max_tokens", "max_completion_tokens", "n_predict")):
+    body |= {key: _number(line, key, body[key]) for key in _NUMBERS if isinstance(body.get(key), str)}
+    if url == CHAT:
+        body["messages"] = _messages(line, body["messages"])
+    if max_tokens and not any(body.get(key) for key in _LIMITS):
         body["max_tokens"] = max_tokens
     return {"custom_id": str(name), "url": url, "body": body}
+
+
+def _number(line: int, key: str, text: str) -> Any:
+    """Tables that were turned into JSON have their numbers as text, which llama.cpp does not take."""
+    if not _JSON_NUMBER.fullmatch(text):
+        raise BadLine(line, f"{key} is {text[:40]!r}. Make it a number, or leave it out.")
+    return _parsed(line, text)
+
+
+def _messages(line: int, messages: Any) -> list[dict[str, Any]]:
+    """A chat template would pass a role such as `User` on to the model as it stands."""
+    if not isinstance(messages, list) or not all(isinstance(it, dict) and "role" in it for it in messages):
+        raise BadLine(line, 'messages must be a list such as [{"role": "user", "content": "Hello"}].')
+    tidied = [{**it, "role": it["role"].strip().lower() if isinstance(it["role"], str) else ""} for it in messages]
+    for message, given in zip(tidied, messages, strict=True):
+        if not re.fullmatch(r"[a-z][a-z0-9_-]*", message["role"]):
+            raise BadLine(line, f"a role is {given['role']!r:.40}. Use one such as system, user or assistant.")
+    return tidied
 
 
 def _batch_request(line: int, entry: dict[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -10,7 +10,7 @@ from ..planning.plan import Group, Layout, Request, held_by
 from ..units import MIB
 from .layout import job_layout, throughput
 
-_OWN_MEMORY = 100 * MIB  # of a host's rank, MPI daemon and SSH
+OWN_MEMORY = 100 * MIB  # of a host's rank, MPI daemon and SSH
 _WORTH_PAUSING = 1.2
 
 
@@ -28,7 +28,7 @@ def find_room(
     request: Request, nodes: Sequence[Node], prompts: int, served: Mapping[str, Any], may_pause: bool
 ) -> Room:
     """`served` has the applied plan's models, if they run."""
-    nodes = after_holding(nodes, {(node.name, CPU): _OWN_MEMORY for node in nodes})
+    nodes = after_holding(nodes, {(node.name, CPU): OWN_MEMORY for node in nodes})
     alone = job_layout(request, nodes, prompts)
     if not served:
         return Room(alone)

@@ -14,7 +14,8 @@ from ..catalog import WantedModel, source_key, wanted_models
 from ..digest import digest
 from ..fetch.origin import shown
 from ..serving.order import merged_entry
-from .prompts import read_requests
+from ..serving.replica import Served
+from .prompts import EMBEDDINGS, read_requests
 
 # These tune a service for its users. A job decides them for itself.
 _SERVICE_PINS = ("replicas", "slots", "speculation", "prompt_cache_mib")
@@ -52,6 +53,15 @@ class Task:
 
     def lines(self) -> Iterator[bytes]:
         return _lines(Path(self.input), self.max_tokens)
+
+    def check_model(self, served: Served) -> None:
+        """Every prompt would fail otherwise."""
+        embeds = served.kind == "embedding"
+        if not any((request["url"] == EMBEDDINGS) == embeds for request in read_requests(Path(self.input))):
+            raise Refusal(
+                f"{served.name!r} is {'an' if embeds else 'no'} embedding model, and {'no' if embeds else 'every'} "
+                f"request in {self.input} has the url {EMBEDDINGS}. Choose another model with --model."
+            )
 
     def is_done(self) -> bool:
         """Whether the output holds this batch's answers already. Refuses one that they could not be written to."""

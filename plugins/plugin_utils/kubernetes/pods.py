@@ -22,6 +22,8 @@ _KINDS = ("Deployment", "Secret")
 # The limit is there to stop a runaway, not to test the plan's arithmetic. A GPU driver keeps host memory of its own.
 _LIMIT_FACTOR, _LIMIT_EXTRA, _GPU_LIMIT_EXTRA = 1.25, 256 * MIB, 1 * GIB
 
+Volume = tuple[str, bool, Object]  # its path, whether it is read-only, and its source
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -51,15 +53,27 @@ class Site:
     prepared: Mapping[str, Any]  # from `llamaherd-node image`
 
     def pod_spec(self, service: Service, needs: Needs) -> Object:
-        program = [self.prepared["python"], "-IS", self.host.remote.node_program]
-        volumes = self._volumes(service, needs)
+        data = self.host.remote.data_dir
+        command = [self.prepared["python"], "-IS", self.host.remote.node_program, "pod", service["name"]]
+        key = {"secret": {"secretName": SECRET, "defaultMode": 0o440}}
+        own = [
+            from_host(f"{data}/run/{service['name']}", read_only=False),
+            (f"{data}/secrets", True, key if service["role"] == "head" else {"emptyDir": {}}),
+            from_host(str(permits.FOLDER), kind="DirectoryOrCreate"),
+        ]
+        spec = self.sandbox(service["role"], command, needs, service["files"], own)
+        spec["containers"][0]["readinessProbe"] = _probe(service)
+        return {**spec, "hostPID": True}  # `status` reads the processes' state from the host
+
+    def sandbox(self, name: str, command: list[str], needs: Needs, files: list[str], own: list[Volume]) -> Object:
+        """The spec of a pod that can run this host's llama.cpp on the model `files`."""
+        volumes = self._volumes(needs, files, own)
         container = {
-            "name": service["role"],
+            "name": name,
             "image": self.prepared["image"],
             "imagePullPolicy": "Never",
-            "command": [part.replace("$", "$$") for part in (*program, "pod", service["name"])],
+            "command": [part.replace("$", "$$") for part in command],
             "resources": _resources(needs),
-            "readinessProbe": _probe(service),
             "securityContext": self._privileges(needs),
             "volumeMounts": [
                 {"name": f"volume-{index}", "mountPath": path, "readOnly": read_only}
@@ -74,7 +88,6 @@ class Site:
                 *({"key": f"node.kubernetes.io/{it}", "operator": "Exists"} for it in ("not-ready", "unreachable")),
             ],
             "hostNetwork": True,  # no overlay on the path of every token, and the host's firewall rules apply
-            "hostPID": True,  # `status` reads the processes' state from the host
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
             "terminationGracePeriodSeconds": 20,
@@ -112,24 +125,19 @@ class Site:
             return {"readOnlyRootFilesystem": True, "privileged": True}
         return {"readOnlyRootFilesystem": True, "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
-    def _volumes(self, service: Service, needs: Needs) -> list[tuple[str, bool, Object]]:
-        """Each one's path, whether it is read-only, and its source."""
-        data = self.host.remote.data_dir
-
-        def from_host(path: str, read_only: bool = True, kind: str = "Directory") -> tuple[str, bool, Object]:
-            return path, read_only, {"hostPath": {"path": path, "type": kind}}
-
-        folders = {PurePosixPath(file).parent for file in service["files"]}
-        key = {"secret": {"secretName": SECRET, "defaultMode": 0o440}}
+    def _volumes(self, needs: Needs, files: list[str], own: list[Volume]) -> list[Volume]:
+        data, folders = self.host.remote.data_dir, {PurePosixPath(file).parent for file in files}
         return [
             from_host(data),
-            from_host(f"{data}/run/{service['name']}", read_only=False),
-            (f"{data}/secrets", True, key if service["role"] == "head" else {"emptyDir": {}}),
-            from_host(str(permits.FOLDER), kind="DirectoryOrCreate"),
+            *own,
             ("/tmp", False, {"emptyDir": {}}),
             *(from_host(str(folder)) for folder in sorted(folders) if not folder.is_relative_to(data)),
             *[from_host("/dev/dri", read_only=False)] * self._needs_dri(needs),
         ]
+
+
+def from_host(path: str, read_only: bool = True, kind: str = "Directory") -> Volume:
+    return path, read_only, {"hostPath": {"path": path, "type": kind}}
 
 
 def _resources(needs: Needs) -> Object:

@@ -39,6 +39,10 @@ argument_specs:
         description: The longest answer to a prompt that sets no limit. With 0, the context is the limit.
         type: int
         default: 0
+      inference_batch_window:
+        description: The hours in which a job works, such as 23:00-06:00, by the controller's clock. Empty means all.
+        type: str
+        default: ""
       inference_batch_wait:
         description: Wait for the job and write the output. Otherwise a later run does that.
         type: bool

@@ -1,7 +1,12 @@
 ---
+- name: Set up what a job in pods needs
+  ansible.builtin.include_tasks: job_volcano.yml
+  when: inference_runtime == 'kubernetes'
+
 - name: Launch the job
   llamaherd.cluster.batch:
     task: "{{ __inference_job.task }}"
+    kubernetes_error: "{{ __inference_kubernetes_error | default('') }}"
   run_once: true
   register: __inference_result
 

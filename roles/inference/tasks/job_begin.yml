@@ -1,5 +1,5 @@
 ---
-- name: Check the prompts and the output file, and see which nodes are up
+- name: Check the prompts and the output file
   llamaherd.cluster.batch:
     operation: begin
   run_once: true
@@ -8,7 +8,3 @@
 - name: End here if the output holds the answers already
   ansible.builtin.meta: end_play
   when: __inference_job.is_done
-
-- name: Go on without the nodes that are down
-  ansible.builtin.meta: end_host
-  when: inventory_hostname in __inference_job.absent

@@ -13,6 +13,9 @@ def batch(
     model: Annotated[str | None, Option("--model", "-m", help="A model's name or source. Default: the first.")] = None,
     max_tokens: Annotated[int | None, Option(min=1, help="The longest answer to a prompt that sets no limit.")] = None,
     context: Context = None,
+    window: Annotated[
+        str | None, Option(metavar="23:00-06:00", help="Work only within these hours of the controller's clock.")
+    ] = None,
     limit: Annotated[str | None, Option(metavar="HOSTS", help="Use only these hosts, the controller included.")] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Allow the job to pause a model that is being served.")] = False,
     as_json: Json = False,
@@ -33,10 +36,12 @@ def batch(
         "inference_batch_model": model and entry_for(model)["source"],
         "inference_batch_max_tokens": max_tokens,
         "inference_batch_context": context,
-        "inference_interrupt": yes,
+        "inference_batch_window": window,
+        "inference_interrupt": yes or None,
     }
+    given = {name: value for name, value in settings.items() if value is not None}
     runner = Runner(folder, ask_become_pass, ask_vault_pass)
-    task, is_done = start(runner, ["--limit", limit] if limit else [], {k: v for k, v in settings.items() if v})
+    task, is_done = start(runner, ["--limit", limit] if limit else [], given)
     result = (
         {"state": "done_before", "prompts": task.prompts, "output": task.output} if is_done else follow(folder, task)
     )

@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -87,14 +86,17 @@ def test_a_model_split_over_pods_answers_through_the_gateway(lab, look, pods, ll
     assert "model buffer size" in kubectl.run("logs", "--namespace=llamaherd", pods()["head"]["metadata"]["name"])
 
 
-def test_a_second_run_restarts_nothing_and_fetches_a_lost_kubeconfig(lab, look, site):
+def test_a_second_run_restarts_nothing_and_fetches_a_lost_kubeconfig(lab, look, site, tmp_path, monkeypatch):
     def processes():
         return k3s_pids(lab), [it["pid"] for it in look()["services"]]
 
     before, kubeconfig = processes(), lab.folder / ".llamaherd/kubeconfig"
     kubeconfig.unlink()
+    (users_own := tmp_path / "config").write_text("current-context: work\n")
+    monkeypatch.setenv("KUBECONFIG", str(users_own))
     assert not re.search(r"changed=[1-9]", site())
     assert processes() == before
+    assert users_own.read_text() == "current-context: work\n"
     config = yaml.safe_load(kubeconfig.read_text())
     assert config["clusters"][0]["cluster"]["server"] == f"https://{lab.addresses['controller']}:6443"
     assert (config["current-context"], kubeconfig.stat().st_mode & 0o777) == ("llamaherd", 0o600)
@@ -194,32 +196,36 @@ def test_an_upgrade_goes_one_minor_version_at_a_time_and_leaves_the_pods_running
     assert [it["pid"] for it in look()["services"]] == before
 
 
-def test_an_agent_that_cannot_reach_the_server_says_so(lab, site, settings):
+def test_an_agent_that_cannot_reach_the_server_says_so(lab):
     rule = f"ip saddr {lab.addresses['node2']} tcp dport 6443 ct state new drop"
     block = f"add table ip t; add chain ip t c {{ type filter hook input priority 0; }}; add rule ip t c {rule}"
+    command = ["ansible-playbook", "-i", lab.folder, "llamaherd.cluster.site", "--tags=k3s", "--limit=node2"]
+    command += ["-e", '{"k3s_node_config": {"debug": false}}']
     lab.remote("controller").run(["nft", block])
     try:
-        command = [
-            sys.executable,
-            "-m",
-            "ansible",
-            "playbook",
-            "-i",
-            lab.folder,
-            "llamaherd.cluster.site",
-            "--tags=k3s",
-        ]
-        changed = '{"k3s_node_config": {"debug": false}}'
-        result = subprocess.run(
-            [*command, "--limit=node2", "-e", changed], stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     finally:
         lab.remote("controller").run(["nft", "delete table ip t"])
     assert result.returncode
-    assert re.search(
-        r"node2: it cannot reach the k3s server controller at \S+ port 6443",
-        " ".join((result.stdout + result.stderr).split()),
-    )
+    output = " ".join((result.stdout + result.stderr).split())
+    assert re.search(r"node2: it cannot reach the k3s server controller at \S+ port 6443", output)
+
+
+def test_an_agent_that_never_joins_shows_its_log_and_the_new_model_is_served(lab, look, llamaherd, site, settings):
+    node, folder = lab.remote("node2"), "/run/systemd/system/k3s-agent.service.d"
+    stuck = b"[Service]\nExecStart=\nExecStart=/bin/sh -c 'echo still trying to join; sleep 900'\n"
+    node.shell('systemctl stop k3s-agent; mkdir "$1"; cat > "$1/stuck.conf"', folder, stdin=stuck)
+    try:
+        settings(k3s_wait_seconds=5)
+        result = llamaherd("up", "chat", "--context", "768")
+        assert result.returncode == 1
+        assert re.search("node2: after 5 s, k3s is not up.*still trying", result.stderr, re.DOTALL), result.stderr
+        assert look()["models"][0]["context"] == 768
+        assert "Paris" in answer(look())
+    finally:
+        node.run(["rm", "-r", folder])
+        settings()
+        site()
 
 
 def test_a_host_outside_k3s_works_under_systemd_beside_pods(lab, look, llamaherd):

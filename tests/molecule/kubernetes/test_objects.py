@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 from support import k3s_lab
-from support.manifests import CHARTS, eks_export, gpu_deployments
+from support.manifests import CHARTS, eks_export, gpu_deployments, gpu_job
 from support.serving import eventually, json_of
 from support.shapes import DENSE_8B, DENSE_405B
 
@@ -25,9 +25,11 @@ from llamaherd.tunnel import close_tunnels
 from llamaherd.view import View
 
 NO_IMAGE = "localhost/absent:1"
+GPU_NODES = ["node1", "node2"]
 CRDS = (
     "helm.cattle.io_helmcharts",
     "scheduling.volcano.sh_queues",
+    "batch.volcano.sh_jobs",
     "karpenter.sh_nodepools",
     "karpenter.k8s.aws_ec2nodeclasses",
 )
@@ -41,11 +43,7 @@ def kubectl(lab):
 @pytest.fixture(scope="module")
 def _crds(kubectl, schemas):
     for name in CRDS:
-        crd = ".".join(reversed(name.split("_")))
-        if not (k3s_lab.REAL_MIRROR and kubectl.get("crd", crd)):
-            apply = ["k3s", "kubectl", "apply", "--server-side", "--force-conflicts", "--filename=-"]
-            kubectl.server.run(apply, (schemas / f"{name}.yaml").read_bytes())
-        kubectl.run("wait", "--for=condition=Established", f"crd/{crd}")
+        k3s_lab.add_crd(kubectl, schemas, name)
 
 
 def everything():
@@ -58,6 +56,7 @@ def everything():
         pods.part(list(gpu_deployments().values()), "key"),
     ]
     yield from (part.stamped() for part in parts)
+    yield [gpu_job()]
     for export in map(eks_export, (DENSE_8B, DENSE_405B)):
         yield from (export.pool("cluster"), export.plugin(4, image), export.model("llama.cpp"))
 
@@ -80,13 +79,12 @@ def test_the_device_plugin_succeeds_only_with_cards_times_slices(kubectl):
     """There is no GPU, so the test writes into the node's status what a plugin would."""
 
     def advertise(count):
-        status = {"status": {key: {"nvidia.com/gpu": count} for key in ("capacity", "allocatable")}}
-        kubectl.run("patch", "node", "node1", "--subresource=status", "--type=merge", f"--patch={json.dumps(status)}")
+        status = json.dumps({"status": {key: {"nvidia.com/gpu": count} for key in ("capacity", "allocatable")}})
+        kubectl.run("patch", "node", *GPU_NODES, "--subresource=status", "--type=merge", f"--patch={status}")
 
     def converge(slices):
-        return device_plugin.converge(
-            replace(kubectl, wait_seconds=1), {"node1": GpuNode("node1", 2, Sharing(slices))}, NO_IMAGE
-        )
+        wanted = {name: GpuNode(name, 2, Sharing(slices)) for name in GPU_NODES}
+        return device_plugin.converge(replace(kubectl, wait_seconds=1), wanted, NO_IMAGE)
 
     def plugins():
         found = kubectl.existing(device_plugin.part([], NO_IMAGE))
@@ -95,11 +93,13 @@ def test_the_device_plugin_succeeds_only_with_cards_times_slices(kubectl):
     try:
         with pytest.raises(HerdError, match=r"node1: it advertises 0 of nvidia\.com/gpu, not 8"):
             converge(4)
+        labelled = kubectl.get("nodes", "--selector=nvidia.com/gpu.present=true")
+        assert [it["metadata"]["name"] for it in labelled] == GPU_NODES
         advertise("8")
         assert not converge(4)
         with pytest.raises(HerdError, match=r"advertises 8 of nvidia\.com/gpu, not 4"):
             converge(2)
-        eventually(lambda: plugins() == {"llamaherd-device-plugin-cards-x2": 1})
+        eventually(lambda: plugins() == {"llamaherd-device-plugin-cards-x2": 2})
     finally:
         advertise(None)
         device_plugin.converge(kubectl, {}, NO_IMAGE)
@@ -108,22 +108,15 @@ def test_the_device_plugin_succeeds_only_with_cards_times_slices(kubectl):
 
 @pytest.fixture
 def _headlamp(lab, kubectl, site):
-    """The stand-in has no Helm, so a plain web server takes the place of what the chart would install."""
     if k3s_lab.REAL_MIRROR:
         site("--tags=dashboard")
         yield
         return
-    labels = {"app": "headlamp"}
-    command = ["/busybox", "httpd", "-f", "-h", "/etc"]
-    pod = {
-        "terminationGracePeriodSeconds": 0,
-        "containers": [{"name": "web", "image": "localhost/pause:stand-in", "command": command}],
-    }
-    deployment = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    service = {"selector": {"app": "headlamp"}, "ports": [{"port": 80}]}
     objects = [
         resource("v1", "Namespace", "headlamp"),
-        resource("apps/v1", "Deployment", "headlamp", "headlamp", spec=deployment),
-        resource("v1", "Service", "headlamp", "headlamp", spec={"selector": labels, "ports": [{"port": 80}]}),
+        k3s_lab.web_server("headlamp", "headlamp"),
+        resource("v1", "Service", "headlamp", "headlamp", spec=service),
     ]
     kubectl.apply(objects)
     file = lab.folder / "group_vars/all/zz.yml"

@@ -3,13 +3,20 @@
 import json
 import re
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
-from support.jobs import assert_each_answered_once, await_answers, records, text, write_prompts
+from support.jobs import (
+    Job,
+    assert_each_answered_once,
+    await_answers,
+    await_line,
+    faraway_clock,
+    records,
+    text,
+    write_prompts,
+)
 from support.serving import answer, eventually, json_of
 
 NODES = ["node1", "node2", "node3"]
@@ -20,23 +27,7 @@ IN_JOB = f"grep -l {UNIT} /proc/[0-9]*/cgroup 2>/dev/null | cut -d/ -f3"
 
 @pytest.fixture
 def job(lab, tmp_path):
-    class Job:
-        prompts, output = tmp_path / "prompts.jsonl", tmp_path / "answers.jsonl"
-
-        def start(self, *options):
-            command = [sys.executable, "-m", "llamaherd", "batch", self.prompts, self.output, "--json", *options]
-            pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-            return subprocess.Popen([*command, "-i", lab.folder], text=True, **pipes)
-
-        def finish(self, process, expect=0):
-            output, errors = process.communicate(timeout=600)
-            assert (process.returncode, "Traceback" in errors) == (expect, False), errors
-            return errors if expect else json.loads(output)
-
-        def run(self, *options, expect=0):
-            return self.finish(self.start(*options), expect)
-
-    return Job()
+    return Job(lab, tmp_path)
 
 
 @pytest.fixture
@@ -139,6 +130,9 @@ def test_a_split_model_survives_its_worker_and_resumes_without_a_node(lab, job, 
     stored = await_answers(process)
     assert not can_connect(lab, "node2", "node3", 21000)
     assert can_connect(lab, "node1", "node3", 21000)
+    (head,) = (pid for pid, name in processes(lab, "node1").items() if name == "llama")
+    seen = lab.exec("node1", f"ps -o args= {head}; cat /proc/{head}/maps").stdout
+    assert ("--rpc" in seen, "libmpi" in seen) == (True, False), "MPI only launches a llama.cpp built without it"
     kill(lab, "node3", "ggml-rpc")
     while await_answers(process) < stored + 12:
         pass
@@ -170,7 +164,7 @@ def test_the_playbook_runs_a_spreadsheet_whose_long_prompt_fails_alone(site, tmp
 
 
 def test_a_service_that_fills_the_nodes_is_paused_only_with_consent(lab, job, llamaherd, look, set_model):
-    write_prompts(job.prompts, 40)
+    write_prompts(job.prompts, 200)
     set_model(context=8192, users=6, plan={"replicas": 2})
     assert json_of(llamaherd("up", "--json"))["healthy"]
     limit = "--limit=controller,node1,node2"
@@ -181,6 +175,35 @@ def test_a_service_that_fills_the_nodes_is_paused_only_with_consent(lab, job, ll
     assert lab.exec("node1", "pgrep -xc llama").stdout == "1\n"
     assert not look()["healthy"]
     job.finish(process)
-    assert_each_answered_once(job.output, 40)
+    assert_each_answered_once(job.output, 200)
     assert eventually(lambda: look()["healthy"])
     assert "Paris" in answer(look())
+
+
+def test_outside_its_window_a_job_gives_the_nodes_back_and_later_goes_on_by_itself(lab, job, look):
+    """The service still fills the nodes. The window is closed for one minute of the day."""
+    write_prompts(job.prompts, 5000)
+    options = ("--limit=controller,node1,node2", "--yes")
+    with faraway_clock(lab, "controller") as clock:
+        window = f"{clock(3)}-{clock(2)}"
+        process = job.start(*options, f"--window={window}")
+        await_answers(process)
+    assert not look()["healthy"]
+    stored = int(await_line(process, rf"^(\d+) of 5000 answered, waiting for {window} .* FAR")[1])
+    process.kill()
+    process.communicate()
+    eventually(lambda: look()["healthy"])
+    assert "prted" in processes(lab, "node1").values()
+    assert "llama" not in processes(lab, "node1").values()
+
+    eventually(lambda: "llama" in processes(lab, "node1").values())
+    assert lab.exec("node1", "pgrep -xc llama").stdout == "1\n"
+    process = job.start(*options)
+    await_line(process, rf"keeps its hours \({window}\)")
+    while await_answers(process) <= stored:
+        pass
+    process.send_signal(signal.SIGINT)
+    assert "The job was stopped" in job.finish(process, expect=1)
+    assert_nothing_is_left(lab)
+    eventually(lambda: look()["healthy"])
+    assert not lab.exec("node1", "pgrep -f 'make-[r]oom'").stdout

@@ -1,0 +1,16 @@
+---
+- name: Bring up Kubernetes as far as Volcano
+  when: ansible_facts.llamaherd_cluster.k3s.servers | length > 0
+  block:
+    - name: Install NVIDIA's container toolkit
+      ansible.builtin.import_role: {name: llamaherd.cluster.nvidia_device_plugin, tasks_from: toolkit}
+    - name: Run k3s
+      ansible.builtin.import_role: {name: llamaherd.cluster.k3s}
+    - name: Run NVIDIA's device plugin
+      ansible.builtin.import_role: {name: llamaherd.cluster.nvidia_device_plugin}
+    - name: Run Volcano
+      ansible.builtin.import_role: {name: llamaherd.cluster.volcano}
+  rescue:
+    - name: Keep the reason for the launch, which falls back on systemd
+      ansible.builtin.set_fact:
+        __inference_kubernetes_error: "{{ ansible_failed_result.msg | default('') }}"
