@@ -1,6 +1,7 @@
-"""A batch job's throughput on one node, on `twins` and on `mixed`, and that of the stock split on `mixed`.
+"""A batch job's throughput on parts of the lab `mixed`, and that of the stock split on all of it.
 
-Run as root on an idle machine: python benchmarks/batch.py [MODEL]. It takes about a quarter of an hour.
+Run as root on an idle machine: python benchmarks/batch.py [ARRANGEMENT...]. It takes about ten minutes for all of them.
+One that is named several times counts with its median.
 """
 
 import json
@@ -9,8 +10,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.node import web
@@ -18,8 +21,13 @@ from llamaherd.lab import WARM, Lab, profile
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0"
 PROMPTS, CONTEXT, STOCK_SLOTS = 200, 512, 8
-NODES = {"one node": ["node1"], "twins": ["node1", "node2"], "mixed": ["node1", "node2", "node3"]}
-TARGETS = (("twins", "one node", 1.8), ("mixed", "twins", 1.0), ("mixed", "stock", 3.0))
+NODES = {
+    "one": ["node1"],
+    "one+slow": ["node1", "node3"],  # on two cores, the only one in which the slow node takes no other node's time
+    "twins": ["node1", "node2"],
+    "mixed": ["node1", "node2", "node3"],
+}
+TARGETS = (("twins", "one", 1.8), ("one+slow", "one", 1.0), ("mixed", "twins", 1.0), ("mixed", "stock", 3.0))
 WORDS = "river market winter engine garden letter island bridge candle harbour forest window".split()  # noqa: SIM905
 
 
@@ -37,12 +45,12 @@ def bodies() -> list[dict[str, Any]]:
     ]
 
 
-def job(lab: Lab, model: str, nodes: list[str], requests: list[dict[str, Any]]) -> dict[str, Any]:
+def job(lab: Lab, nodes: list[str], requests: list[dict[str, Any]]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         prompts, started = Path(folder, "in.jsonl"), time.monotonic()
         prompts.write_text("".join(f"{json.dumps(body)}\n" for body in requests))
         command = [sys.executable, "-m", "llamaherd", "batch", str(prompts), f"{folder}/out.jsonl", "--json"]
-        command += [f"-i{lab.folder}", f"-m{model}", f"--context={CONTEXT}", f"--limit=controller,{','.join(nodes)}"]
+        command += [f"-i{lab.folder}", f"-m{MODEL}", f"--context={CONTEXT}", f"--limit=controller,{','.join(nodes)}"]
         result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     assert not result["failed"]
     return {**result, "command_seconds": time.monotonic() - started}
@@ -78,23 +86,26 @@ def stock(lab: Lab) -> dict[str, Any]:
 
 
 def main() -> int:
-    model = sys.argv[1] if sys.argv[1:] else MODEL
+    names, speeds = sys.argv[1:] or [*NODES, "stock"], defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         lab = Lab(folder)
         lab.up(profile("mixed", WARM))
         try:
-            job(lab, model, NODES["mixed"], bodies()[:3])  # installs everything
-            results = {name: job(lab, model, nodes, bodies()) for name, nodes in NODES.items()} | {"stock": stock(lab)}
+            job(lab, NODES["mixed"], bodies()[:3])  # installs everything
+            for name in names:
+                result = stock(lab) if name == "stock" else job(lab, NODES[name], bodies())
+                speeds[name].append(result["tokens_per_s"])
+                shares = [share["prompts"] for _, share in sorted(result.get("shares", {}).items())]
+                whole = f", whole command {result['command_seconds']:.0f} s, prompts by node {shares}" if shares else ""
+                print(f"{name}: {result['tokens_per_s']:.1f} tokens/s over {result['seconds']:.0f} s{whole}")
         finally:
             lab.down()
-    for name, result in results.items():
-        shares = [share["prompts"] for _, share in sorted(result.get("shares", {}).items())]
-        whole = f", whole command {result['command_seconds']:.0f} s, prompts by node {shares}" if shares else ""
-        print(f"{name}: {result['tokens_per_s']:.1f} tokens/s over {result['seconds']:.0f} s{whole}")
-    ratios = [results[ours]["tokens_per_s"] / results[other]["tokens_per_s"] for ours, other, _ in TARGETS]
-    for (ours, other, target), ratio in zip(TARGETS, ratios, strict=True):
+    missed = False
+    for ours, other, target in (it for it in TARGETS if it[0] in names and it[1] in names):
+        ratio = median(speeds[ours]) / median(speeds[other])
         print(f"{ours} / {other}: {ratio:.2f} (target: at least {target})")
-    return int(any(ratio < target for (*_, target), ratio in zip(TARGETS, ratios, strict=True)))
+        missed |= ratio < target
+    return int(missed)
 
 
 if __name__ == "__main__":
