@@ -20,7 +20,7 @@ class Library:
         self.view, self.store = view, view.contacts.store
         self.stored = catalog.stored_models(self.store)
 
-    def key_of(self, typed: str) -> str | None:
+    def _key_of(self, typed: str) -> str | None:
         """`typed` is a served model's name, or a stored one's name, id or source."""
         if typed in self.view.models and self.view.models[typed]["source_key"] in self.stored:
             return str(self.view.models[typed]["source_key"])
@@ -28,12 +28,15 @@ class Library:
         return (path and naming.key_named(self.stored, str(path))) or naming.key_named(self.stored, typed)
 
     def find(self, typed: str) -> str:
-        if not (key := self.key_of(typed)):
+        if not (key := self._key_of(typed)):
             hint = nearest(typed, list(map(naming.stored_name, self.stored.values())))
             raise Refusal(f"The store has no model {typed!r}.{hint} `llamaherd list` shows them; `pull` adds one.")
         return key
 
-    def served_as(self, key: str) -> list[str]:
+    def served_names(self, typed: str) -> list[str]:
+        return [typed] if typed in self.view.models else self._served_as(self._key_of(typed))
+
+    def _served_as(self, key: str | None) -> list[str]:
         return [name for name, entry in self.view.models.items() if entry["source_key"] == key]
 
     def listing(self) -> list[dict[str, Any]]:
@@ -57,7 +60,7 @@ class Library:
             "source": stored.source,
             "kind": stored.model.kind,
             "bytes": sum(file.size for file in stored.files),
-            "served_as": self.served_as(key),
+            "served_as": self._served_as(key),
         }
 
 

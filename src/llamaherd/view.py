@@ -65,15 +65,12 @@ class View:
         return bool(self.overview["committed"]) and all(map(os.path.exists, files))
 
     def find_model(self, model: str | None) -> str | None:
-        """The served name for a name or a source as it was typed; without one, the first model's."""
+        """The served name for a model as it was typed; without one, the first model's."""
         if model is None or model in self.models:
             return model or next(iter(self.models), None)
-        from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import source_key
+        from .library import Library
 
-        from .models_file import entry_for
-
-        key = source_key(entry_for(model)["source"])
-        return next((name for name, entry in self.models.items() if entry["source_key"] == key), None)
+        return next(iter(Library(self).served_names(model)), None)
 
     @property
     def api_key(self) -> str:

@@ -15,7 +15,8 @@ from support.serving import eventually
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
 from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf import read_header
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node.service import Home
+from ansible_collections.llamaherd.cluster.plugins.module_utils.node import web
+from ansible_collections.llamaherd.cluster.plugins.module_utils.node.service import Home, write_text
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.details import details
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.node_program import node_program
@@ -77,8 +78,7 @@ class Head:
         service = planned_head(model)
         argv = [moves.get(word, word) for word in service["argv"]]
         self.service = service | {"argv": argv, "address": "127.0.0.1", "port": int(moves["18100"])} | changes
-        self.home.service_file(service["name"]).parent.mkdir()
-        self.home.service_file(service["name"]).write_text(json.dumps(self.service))
+        write_text(self.home.service_file(service["name"]), json.dumps(self.service))
         self.process = self.remote.start([self.remote.node_program, "run", service["name"], "--attached"])
 
     def wait(self):
@@ -114,6 +114,25 @@ def test_a_crash_is_reported_with_its_host_signal_and_last_lines(head, tmp_path)
     assert head.process.wait() == 1
     with pytest.raises(HerdError, match=r"(?s)^pi: .*ended by SIGBUS. Its last lines:.*listening on"):
         head.wait()
+
+
+@pytest.mark.parametrize("load_completed", [True, False])
+def test_a_workers_cache_survives_a_restart_unless_a_load_was_cut_short(head, engine, small_model, load_completed):
+    port, control_port = free_port(), free_port()
+    argv = [f"{engine}/ggml-rpc-server", "--host", "127.0.0.1", "--port", str(port), "--threads", "1", "--cache"]
+    worker = {"role": "worker", "argv": argv, "port": port, "control_port": control_port}
+    head.start(small_model, **worker)
+    head.wait()
+    load = [engine / "llama", "completion", "-m", small_model, "--rpc", f"127.0.0.1:{port}", "-ngl", "all", "-t", "1"]
+    subprocess.run([*load, "-c", "256", "-n", "1", "-no-cnv", "-p", "a"], capture_output=True, check=True)
+    cached = list(head.home.run_dir(head.service["name"]).glob("rpc/*"))
+    assert cached
+    if load_completed:
+        assert web.ask(f"http://127.0.0.1:{control_port}/loaded")
+    head.process.communicate()
+    head.start(small_model, **worker)
+    head.wait()
+    assert {file.exists() for file in cached} == {load_completed}
 
 
 def test_llama_cpp_stops_at_the_stop_tokens_that_show_gives(head, small_model):

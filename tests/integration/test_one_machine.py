@@ -70,3 +70,17 @@ def test_a_refused_model_leaves_the_old_one_in_place(one_machine):
     assert "README.md" in refusal.stderr
     assert "Traceback" not in refusal.stderr
     assert "Paris" in one_machine.run("run", PROMPT).stdout
+
+
+@pytest.mark.usefixtures("first_run")
+def test_stop_ends_an_up_that_serves_in_another_terminal(one_machine):
+    process = one_machine.start("up")
+    try:
+        next(line for line in process.stderr if "Serving until" in line)
+        assert one_machine.run("stop", "starter").stdout == "stopped starter\n"
+        assert process.wait(60) == 0
+    finally:
+        process.kill()
+        process.communicate()
+    assert json_of(one_machine.run("ps", "--json")) == []
+    one_machine.forget_state()

@@ -15,13 +15,18 @@ def nodes_of(*nodes, **link):
     return hardware_file.parse(yaml.safe_dump({"nodes": list(nodes), "link": link}).encode(), "hardware.yml")
 
 
-def services_for(served, group, listening=(), applied=()):
-    """By role and host. The controller is 10.0.0.1, and the group's nodes follow in alphabetical order."""
+def cluster_of(nodes, listening=()):
+    """The controller is 10.0.0.1, and the nodes follow in alphabetical order."""
     engine = {"dir": "/engine", "revision": "abc", "env": {}}
     facts = {"ports": listening, "disk": {"data_free": 2**40}}
-    names = enumerate(["controller", *sorted(group.nodes)], 1)
+    names = enumerate(["controller", *sorted(nodes)], 1)
     hosts = {name: Host(Remote(name), {**facts, "address": f"10.0.0.{number}"}, engine) for number, name in names}
-    cluster = SimpleNamespace(hosts=hosts, controller=hosts["controller"])
+    return SimpleNamespace(hosts=hosts, controller=hosts["controller"], progress=lambda *_: None)
+
+
+def services_for(served, group, listening=(), applied=()):
+    """By role and host."""
+    cluster = cluster_of(group.nodes, listening)
     replica, paths = Allocator(cluster, applied).replica(served, group), [f"/{file.name}" for file in served.files]
     return {(it["role"], host): it for host, it in services_of(cluster, replica, paths, [])}
 

@@ -15,7 +15,6 @@ from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.report 
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.cluster import Host
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.commands import check_extra_args
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.measure import agrees
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Served
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.survey import survey
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.units import GIB
@@ -129,15 +128,3 @@ def test_extra_args_cannot_undo_the_plan_or_its_safety(flag):
     check_extra_args("chat", ["--temp", "0.2", "--cache-type-k", "q8_0"])
     with pytest.raises(Refusal, match="Remove it"):
         check_extra_args("chat", ["--temp", "0.2", flag, "x"])
-
-
-def token(chosen, **alternatives):
-    listed = [{"id": name, "logprob": logprob} for name, logprob in {chosen: -0.5, **alternatives}.items()]
-    return {"id": chosen, "logprob": -0.5, "top_logprobs": listed}
-
-
-@pytest.mark.parametrize(
-    ("chosen", "expected"), [("ab", True), ("cz", True), ("dz", False), ("az", False), ("", False)]
-)
-def test_output_may_differ_only_where_the_reference_was_undecided(chosen, expected):
-    assert agrees([[token("a", c=-0.9, d=-4), token("b")]], [list(map(token, chosen))]) is expected

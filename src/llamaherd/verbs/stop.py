@@ -25,14 +25,14 @@ def stop(
 
     runner = Runner(Folder.find(inventory), ask_become_pass, ask_vault_pass)
     view, (models, _) = View(runner.folder, runner), edited_models(runner, None)
-    library = Library(view)
-    served = [model] if model in view.models else library.served_as(library.key_of(model) or "")
-    if not (dropped := [name for it in served or [entry_for(model)["source"]] if (name := models.drop(it))] or served):
+    served = Library(view).served_names(model)
+    listed = [name for name in map(models.drop, served or [entry_for(model)["source"]]) if name]
+    if not served and not listed:
         raise Refusal(f"No model {model!r} is served or listed.{nearest(model, view.models)} See `llamaherd ps`.")
     with models.saved():
         # After `down`, applying the list would start the other models.
         is_applied = served and (view.plan["serving"] or view.folder.is_local)
         incomplete = bring_up(runner, "--tags", "inference,gateway") if is_applied else None
-    say(f"stopped {', '.join(dropped)}")
+    say(f"stopped {', '.join(served or listed)}")
     if incomplete:
         raise incomplete
