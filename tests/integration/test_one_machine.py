@@ -83,4 +83,3 @@ def test_stop_ends_an_up_that_serves_in_another_terminal(one_machine):
         process.kill()
         process.communicate()
     assert json_of(one_machine.run("ps", "--json")) == []
-    one_machine.forget_state()
