@@ -184,6 +184,8 @@ class Convergence:
         groups = map(Group.from_dict, choice["groups"])
         replicas = [running.get(group) or self.ports.replica(order.served, group) for group in groups]
         self.replicas += replicas
+        for node in sorted({node for it in replicas for node in it.worker_ports.keys() - {it.group.head, *it.caching}}):
+            self.cluster.progress("", f"{node} has too little disk to cache its layers, so each start sends them anew.")
         self.entries[order.served.name] = {
             "request": order.fingerprint,
             "source_key": order.source_key,

@@ -1,6 +1,9 @@
+import contextlib
+
+import openai
 import pytest
 from support.faults import write_variables
-from support.serving import eventually, json_of
+from support.serving import answer, eventually, json_of
 
 
 @pytest.fixture(scope="session")
@@ -18,5 +21,10 @@ def serve(lab, llamaherd):
 
 @pytest.fixture(scope="session")
 def recovered(look):
-    """Waits until the cluster is healthy without anyone's help, and returns the status."""
-    return lambda: eventually(lambda: (status := look())["healthy"] and status, seconds=180)
+    """Waits until the cluster answers again without anyone's help, and returns the status."""
+
+    def answering():
+        with contextlib.suppress(openai.InternalServerError):  # the gateway may take a moment longer to notice
+            return (status := look())["healthy"] and "Paris" in answer(status) and status
+
+    return lambda: eventually(answering, seconds=180)

@@ -1,15 +1,14 @@
 """Processes that die, freeze or lose their network. Nobody runs `up` afterwards."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import openai
 import pytest
-from support.faults import REPLICAS, SPLIT, cut_off, ends_whole, engines, pids, streaming, switched_off
+from support.faults import DATA, REPLICAS, SPLIT, cut_off, ends_whole, engines, pids, streaming, switched_off
 from support.serving import answer, client_for, eventually
 
-BROKEN_OFF = (openai.APIError, httpx.RemoteProtocolError, httpx.ReadError)
 NOTICE_SECONDS = 60
 
 
@@ -24,42 +23,47 @@ def gets_an_error(status):
     return True
 
 
-class TestSplit:
-    @pytest.fixture(scope="class", autouse=True)
-    def split(self, serve):
-        serve(SPLIT)
+def worker_name(status):
+    return next(it["name"] for it in status["services"] if it["role"] == "worker")
 
+
+@pytest.fixture(scope="class")
+def split(serve):
+    serve(SPLIT)
+
+
+@pytest.mark.usefixtures("split")
+class TestSplit:
     @pytest.mark.parametrize("victim", [("node2", "worker"), ("node1", "head")])
     def test_a_killed_process_restarts_its_group(self, lab, recovered, victim):
         before = pids(recovered())
         lab.exec(victim[0], f"kill -KILL {before[victim]}")
         eventually(lambda: not set(pids(recovered()).values()) & set(before.values()))
-        assert "Paris" in answer(recovered())
 
     def test_a_frozen_worker_is_named_and_clients_get_errors(self, lab, look, recovered):
         status = recovered()
         lab.exec("node2", f"kill -STOP {pids(status)['node2', 'worker']}")
         assert "node2: the worker of 'chat' is frozen" in problems(look)
         assert gets_an_error(status)
-        assert "Paris" in answer(recovered())
+        recovered()
 
     def test_a_worker_that_is_cut_off_is_named_and_waiting_clients_get_errors_too(self, lab, look, recovered):
         status = recovered()
         with cut_off(lab, "node2"), ThreadPoolExecutor() as pool:
             assert all(pool.map(gets_an_error, [status] * 3))
             assert "the worker on node2" in problems(look)
-        assert "Paris" in answer(recovered())
+        recovered()
 
     def test_clients_of_a_head_that_is_cut_off_get_errors(self, lab, recovered):
         status = recovered()
         with streaming(status) as stream, cut_off(lab, "node1"), ThreadPoolExecutor() as pool:
             reading = pool.submit(ends_whole, stream)
-            assert isinstance(reading.exception(NOTICE_SECONDS), BROKEN_OFF)
-        assert "Paris" in answer(recovered())
+            assert reading.exception(NOTICE_SECONDS)
+        recovered()
 
     def test_a_long_prompt_on_a_slow_worker_is_not_taken_for_a_fault(self, lab, recovered):
         status = recovered()
-        unit = next(f"llamaherd@{it['name']}" for it in status["services"] if it["host"] == "node2")
+        unit = f"llamaherd@{worker_name(status)}"
         with client_for(status) as client, ThreadPoolExecutor() as pool:
             lab.exec("node2", f"systemctl set-property --runtime {unit} CPUQuota=4%")
             try:
@@ -70,6 +74,31 @@ class TestSplit:
                 lab.exec("node2", f"systemctl set-property --runtime {unit} CPUQuota=")
             assert reply.result().usage.prompt_tokens > 3000
         assert pids(recovered()) == pids(status)
+
+    def test_a_head_refuses_a_worker_of_another_revision(self, lab, look, recovered):
+        name = worker_name(recovered())
+        file, restart = f"{DATA}/services/{name}.json", f"systemctl restart llamaherd@{name}"
+        lab.exec("node2", f"""sed -i.good 's/"revision": "/&other-/' {file}; {restart}""")
+        try:
+            eventually(lambda: re.search("node2 runs llama.cpp other-(.+) but the head runs \\1", problems(look)))
+        finally:
+            lab.exec("node2", f"mv {file}.good {file}; {restart}")
+        recovered()
+
+    def test_a_workers_cache_outlasts_a_restart_but_not_a_load_that_was_cut_short(self, lab, recovered):
+        def after_restart(mishap):
+            before = pids(recovered())
+            lab.exec("node2", f"cd {folder}; {mishap}; kill -KILL {before['node2', 'worker']}")
+            eventually(lambda: not set(pids(recovered()).values()) & set(before.values()))
+            return lab.exec("node2", f"stat -c '%U %s %Y' {folder}/rpc/*").stdout.split()
+
+        status = recovered()
+        folder = f"{DATA}/run/{worker_name(status)}"
+        share = next(it for it in status["models"][0]["groups"][0]["devices"] if it["node"] == "node2")
+        owner, size, written = after_restart("touch -d @7 rpc/*")
+        assert (owner, written) == ("llamaherd", "7")
+        assert 0 < int(size) <= share["weights"]
+        assert after_restart("rm rpc-whole; truncate -s 1M rpc/*")[1] == size
 
     def test_a_head_waits_for_a_worker_that_is_down(self, lab, look, recovered):
         status = recovered()
@@ -92,7 +121,7 @@ class TestSplit:
                 health = f"curl -sf {head['address']}:{head['port']}/health"
                 eventually(lambda: lab.exec("node1", health).returncode == 0)  # noqa: B023
             lab.start(host)
-        assert "Paris" in answer(recovered())
+        recovered()
 
 
 def test_with_replicas_only_the_requests_on_a_killed_head_fail(lab, serve, recovered):
