@@ -9,7 +9,7 @@ from ..remote import Remote
 # By name or pattern, because the user may have chosen a folder that holds other things too.
 DATA = (
     *("bin/llamaherd-node", "bin/llamaherd-job", "services", "committed.json", "lease", "apply.lock", "run"),
-    *("secrets", "state", "lock", "llama.cpp", "python", "copies", "converter", "conversions", "job", "mpi"),
+    *("secrets", "state", "llama.cpp", "python", "copies", "converter", "conversions", "job", "mpi"),
     *("power", "gateway.cfg*", "gateway.service", "gateway-models.json", "web-chat"),
 )
 NOTICE = "notice: "
@@ -26,7 +26,7 @@ cd "$data" 2> /dev/null || exit 0
 for name in $*; do
     if [ -e "$name" ] && found "$data/$name"; then rm -rf --one-file-system "$name"; fi
 done
-[ "$dry_run" ] || rmdir bin models downloads "$data" 2> /dev/null || :
+[ "$dry_run" ] || { rm -f lock; rmdir bin models downloads "$data" 2> /dev/null || :; }
 """
 
 
