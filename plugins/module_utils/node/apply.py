@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from typing import Collection, Iterator
 
-from .runtimes import Runtime, supervisor_pid
-from .service import Failure, Home, Service, write_text
+from .runtimes import Runtime
+from .service import Failure, Home, Service, supervisor_pid, write_text
 
 LEASE_SECONDS = 60
 

@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import threading
-from pathlib import Path
 from typing import Any
 
 from . import apply, client, drain, firewall, head, image, permits, report, worker
@@ -18,8 +17,7 @@ from .service import Failure, Home, read_json
 _USAGE = "usage: llamaherd-node status | logs LINES [--follow] | run SERVICE [--attached]"
 
 
-def main() -> None:
-    home = Home(Path(sys.argv[0]).absolute().parents[1])
+def dispatch(home: Home) -> None:
     verb, *arguments = sys.argv[1:] or [""]
     os.umask(0o027 if verb == "run" else 0o022)
     try:
@@ -43,8 +41,6 @@ def main() -> None:
 
 
 def _answer(home: Home, verb: str) -> Any:
-    if verb == "status":
-        return report.status(home)
     if verb not in ("apply", "adopt", "drain", "restore", "stop", "wait", "send", "image"):
         raise Failure(_USAGE)
     request = json.load(sys.stdin)

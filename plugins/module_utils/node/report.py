@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import shutil
-import subprocess
 from typing import Any
 
-from . import proc, web
-from .runtimes import supervisor_pid
-from .service import Home, read_json
+from . import proc
+from .service import Home, read_json, supervisor_pid
 
 
 def status(home: Home) -> dict[str, Any]:
     """On the controller, `plan` is the cluster's applied plan and `gateway` says where it is served."""
     gateway = read_json(home.path / "state" / "gateway.json")
     if gateway:
+        from . import web  # slow to import, and only the controller needs it
+
         gateway["up"] = web.asks_for_key(f"{gateway['local_url']}/v1/models")
     return {
         "services": {name: _service(home, name) for name in home.services()},
@@ -45,4 +46,5 @@ def print_logs(home: Home, lines: int, follow: bool) -> None:
     files = sorted(home.path.glob("run/*/log"))
     if files:
         names = [str(file.relative_to(home.path / "run")) for file in files]
-        subprocess.run(["tail", "-v", "-n", str(lines), *["-F"] * follow, *names], cwd=home.path / "run")
+        os.chdir(home.path / "run")
+        os.execvp("tail", ["tail", "-v", "-n", str(lines), *["-F"] * follow, *names])

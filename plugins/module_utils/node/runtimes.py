@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from . import proc
-from .service import USER, Failure, Home, Service, write_text
+from .service import USER, Failure, Home, Service, supervisor_pid, write_text
 
 _UNITS = Path("/etc/systemd/system")
 _WANTED = _UNITS / "multi-user.target.wants"
@@ -37,12 +37,6 @@ class Runtime(Protocol):
 
     def detach(self, argv: list[str]) -> None:
         """Run a command that outlives this SSH connection."""
-
-
-def supervisor_pid(home: Home, name: str) -> int | None:
-    state = home.state(name)
-    usage = proc.usage(state.get("pid"))
-    return state["pid"] if usage and usage.started == state["started"] else None
 
 
 class Processes:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
+
+from . import proc
 
 USER = "llamaherd"
 
@@ -42,8 +43,7 @@ class Service(TypedDict):
     in_pod: bool  # the one field that is no part of the name
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(NamedTuple):
     """A host's data folder."""
 
     path: Path
@@ -80,6 +80,12 @@ class Home:
     def state(self, name: str) -> dict[str, Any]:
         """What a service's supervisor last said of it."""
         return dict(read_json(self.run_dir(name) / "state.json"))
+
+
+def supervisor_pid(home: Home, name: str) -> int | None:
+    state = home.state(name)
+    usage = proc.usage(state.get("pid"))
+    return state["pid"] if usage and usage.started == state["started"] else None
 
 
 def read_json(path: Path) -> Any:
