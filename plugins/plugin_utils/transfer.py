@@ -1,6 +1,7 @@
 """Move large files between hosts: resumed, checksummed, and never partial under their final name."""
 
 import contextlib
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ chmod 644 "$2"; sync "$2"; mv "$2" "$1"
 _FREE_KIB = """folder=$1; until [ -d "$folder" ]; do folder=$(dirname "$folder"); done
 df -Pk "$folder" | awk 'NR == 2 {print $4}'"""
 SPARE_DISK = 256 * MIB
+# Each stream logs in anew, and sshd begins to drop logins when ten are pending.
+_STREAMS = threading.Semaphore(6)
 
 
 class NoRoom(HerdError):
@@ -74,7 +77,8 @@ def copy(
     if mounted_at:
         host.shell('tail -c "+$1" "$2" >> "$3"', str(received + 1), mounted_at, partial)
     else:
-        _stream(source, received, host, partial, reach)
+        with _STREAMS:
+            _stream(source, received, host, partial, reach)
     host.shell(_PUBLISH, path, partial, source.sha256)
     return True
 
