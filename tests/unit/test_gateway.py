@@ -187,5 +187,13 @@ def test_nobody_goes_on_waiting_when_the_last_head_is_down(busy):
     one.wait_until(lambda: one.chat() == 200)
 
 
+def test_the_one_healthy_replica_of_many_gets_every_request(tmp_path):
+    with contextlib.ExitStack() as stack:
+        crowded = Gateway(tmp_path, stack, ["chat"] * 20)
+        for head in crowded.heads[:-1]:
+            head.is_healthy = False
+        crowded.wait_until(lambda: {crowded.chat() for _ in range(20)} == {200})
+
+
 def test_a_folders_name_stays_text_in_the_unit():
     assert '-f "/srv/50%% of $$HOME \\"é\\"/gateway.cfg"\n' in gateway_files.unit('/srv/50% of $HOME "é"')
