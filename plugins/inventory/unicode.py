@@ -23,10 +23,11 @@ def _read_as_utf8(loader: Any, file_name: str) -> tuple[bytes, bool]:
     return as_utf8(content), is_plain
 
 
-# INI, YAML, group_vars and host_vars all come through this method, and Ansible has no setting for their encoding.
-DataLoader._get_file_contents = _read_as_utf8
-
-
 class InventoryModule(BaseInventoryPlugin):
+    def __init__(self) -> None:
+        super().__init__()
+        # INI, YAML, group_vars and host_vars all come through this method, and no setting names their encoding.
+        DataLoader._get_file_contents = _read_as_utf8
+
     def verify_file(self, path: str) -> bool:
         return False
