@@ -26,8 +26,8 @@ _TENSOR_HEAD_PER_LAYER = MIB // 2
 _KEPT_GRAPHS = 1024
 # A tensor split sends many small graphs instead, each with all the tensors before it.
 _TENSOR_GRAPH_FRACTION = 0.22
-# Allowances for a driver's context, kernels and scratch pools. No test measures these.
-_DRIVERS = {"cuda": 500 * MIB}
+# Allowances for a driver's context, kernels and scratch pools. On an H200, CUDA took 600 MiB and Vulkan 110.
+_DRIVERS = {"cuda": 700 * MIB}
 _OTHER_DRIVER = 300 * MIB
 _NOT_REPACKED_ON_X86 = ("Q5_K", "Q6_K", "Q8_0", "F16", "BF16", "F32")
 
