@@ -76,6 +76,11 @@ def test_experts_go_to_host_memory_while_all_attention_stays_on_the_card():
     assert group.decode_tps > best(EXPERTS_30B, cluster(TOWER), forbid="experts")[0].decode_tps
 
 
+def test_a_cards_driver_takes_some_of_its_hosts_memory():
+    bare, with_card, sharing = cluster(node("a", 8, 17), node("b", 8, 17, card(8, 300)), node("c", 8, 17, SHARED))
+    assert bare.memory == sharing.memory == with_card.memory + 450 * 2**20
+
+
 def test_shared_memory_counts_once():
     with pytest.raises(Refusal, match="does not fit"):
         best(EXPERTS_30B, cluster(XAVIER))

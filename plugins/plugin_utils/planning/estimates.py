@@ -1,5 +1,6 @@
 """Speeds from a data sheet, for machines that have not been calibrated. docs/performance.md gives their error."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ..units import MIB
@@ -14,6 +15,7 @@ _PREFILL_PER_CORE_S = 30e9
 _GPU_PREFILL_PER_BYTE = 20
 _WORKER_SLOWDOWN = 0.8
 _RPC_CALL_S = 0.3e-3
+_CARD_DRIVER_IN_HOST = 450 * MIB  # a process that had opened an H200 held 320 to 420 MiB more
 
 
 def cpu_device(node: str, cores: float, gb_per_s: float) -> Device:
@@ -38,6 +40,7 @@ def link(mbit: float = 1000, rtt_ms: float = 0.3) -> Link:
     return Link(hop_s=2 * rtt_s + _RPC_CALL_S, reduce_s=rtt_s + _RPC_CALL_S / 2, bytes_per_s=0.94 * mbit * 1e6 / 8)
 
 
-def usable_memory(available: int) -> int:
-    """Leave room for the supervisors, a login, and the kernel's own needs."""
-    return max(int(0.98 * available) - 80 * MIB, 0)
+def usable_memory(available: int, devices: Iterable[Device]) -> int:
+    """Leave room for the supervisors, a login, the kernel's own needs, and the driver of any card."""
+    has_card = any(device.memory is not None for device in devices)
+    return max(int(0.98 * available) - 80 * MIB - _CARD_DRIVER_IN_HOST * has_card, 0)

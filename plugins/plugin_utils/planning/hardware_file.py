@@ -126,7 +126,9 @@ def _node(entry: _Entry, link: Link) -> Node:
     whole_cores = max(int(cores), 1)
     return Node(
         name=name,
-        memory=_usable(entry, estimates.usable_memory(int((memory_gib - min(_SYSTEM_GIB, memory_gib / 8)) * GIB))),
+        memory=_usable(
+            entry, estimates.usable_memory(int((memory_gib - min(_SYSTEM_GIB, memory_gib / 8)) * GIB), devices)
+        ),
         cores=whole_cores,
         threads=max(int(entry.number("threads", whole_cores)), 1),
         devices=tuple(devices),

@@ -41,7 +41,7 @@ def _estimated(host: Host, memory: str) -> Node:
             devices.append(estimates.gpu_device(host.name, gpu["name"], gpu["backend"], gb_per_s, own_memory))
     return Node(
         name=host.name,
-        memory=estimates.usable_memory(host.facts["memory"][memory] - host.reserve),
+        memory=estimates.usable_memory(host.facts["memory"][memory] - host.reserve, devices),
         cores=cpu["threads"],
         threads=cpu["threads"],
         devices=tuple(devices),
