@@ -6,12 +6,13 @@ from typing import Any
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.builds import settings
+from ..plugin_utils.builds import pruning, settings
 from ..plugin_utils.builds.node import Node, Survey
-from ..plugin_utils.builds.rollout import Rollout, is_settled
+from ..plugin_utils.builds.rollout import Rollout, is_settled, wanted
 from ..plugin_utils.builds.workshop import Workshop
 from ..plugin_utils.engine_source import Source
 from ..plugin_utils.remote import in_parallel
+from ..plugin_utils.units import GIB
 
 
 class ActionModule(ClusterAction):
@@ -26,8 +27,10 @@ class ActionModule(ClusterAction):
         before = {node.name: node.survey.engine for node in nodes}
         if self.check_mode or not stale:
             return self._result([node.name for node in stale], before)
-        workshop = Workshop(self.store, source, self.progress)
-        rollout = Rollout(workshop, revision or source.stored(self.store).revision)
+        workshop, stored = Workshop(self.store, source, self.progress), source.stored(self.store)
+        in_use = {stored.name, *(component.key for node in nodes for component in wanted(node, stored.revision))}
+        pruning.prune_store(self.store, in_use, self.setting(self.controller, "llama_cpp_cache_gib") * GIB)
+        rollout = Rollout(workshop, stored.revision)
         rollout.run(stale)
         updated = [name for name, engine in rollout.engines.items() if engine != before[name]]
         built = {key: asdict(artifact) for key, artifact in workshop.built.items()}

@@ -1,6 +1,7 @@
 """Real CMake, Ninja and device checks. The source is a stand-in that copies a built engine instead of compiling."""
 
 import json
+import multiprocessing
 import shutil
 import subprocess
 from dataclasses import replace
@@ -8,8 +9,10 @@ from pathlib import Path
 
 import pytest
 from support.build_nodes import DEBIAN_12, node, nvidia_card
+from support.serving import eventually
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError
+from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.backends import Backends, Build, Device
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds import devices, toolchain
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.node import Survey
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.rollout import Rollout, is_settled
@@ -18,6 +21,7 @@ from ansible_collections.llamaherd.cluster.plugins.plugin_utils.engine_source im
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
 
+FOR_VULKAN = toolchain.for_vulkan
 # Each target runs steps/NAME, and only until that has succeeded once.
 PROJECT = """
 cmake_minimum_required(VERSION 3.14)
@@ -64,7 +68,7 @@ class Cluster:
     def node(self, name="node1", **facts):
         member = node(name, data_dir=self.folder / name, **facts)
         seen = Survey.take(member.remote)
-        return replace(member, survey=replace(DEBIAN_12, started=seen.started, engine=seen.engine))
+        return replace(member, survey=replace(seen, compiler=DEBIAN_12.compiler, gcc_versions=DEBIAN_12.gcc_versions))
 
     def up(self, *members):
         source = Source(str(self.folder / "source"))
@@ -118,7 +122,11 @@ def test_an_automatic_choice_falls_to_the_next_and_a_missing_gpu_is_left_out(clu
 
 @pytest.mark.parametrize(
     ("build", "message"),
-    [("false", "cuda did not compile"), ("cp {engine}/libggml-rpc.so libggml-cuda.so", "GeForce is missing")],
+    [
+        ("false", "cuda did not compile"),
+        ("echo 'cicc died due to signal 9'; false", "ran out of memory compiling cuda"),
+        ("cp {engine}/libggml-rpc.so libggml-cuda.so", "GeForce is missing"),
+    ],
 )
 def test_a_back_end_that_was_asked_for_fails_the_run_and_the_old_install_stays(cluster, engine, build, message):
     cluster.up(cluster.node(head=False))
@@ -127,21 +135,25 @@ def test_a_back_end_that_was_asked_for_fails_the_run_and_the_old_install_stays(c
     with pytest.raises(HerdError, match=message):
         cluster.up(cluster.node(head=False, backends=nvidia_card(requested=True)))
     assert cluster.engine() == before
+    subprocess.run([cluster.current() / "ggml-rpc-server", "--help"], capture_output=True, check=True)
 
 
-def test_old_installs_go_unless_they_are_running(cluster, engine):
+def test_old_installs_go_unless_they_are_running_or_committed(cluster, engine):
     def update(number):
         cluster.step("ggml-cpu", f"cp {engine}/libggml-cpu.so .; echo {number} >> libggml-cpu.so")
         cluster.up(cluster.node(head=False, flags=[str(number)]))
         return Path(cluster.engine()["dir"])
 
+    committed = update(-1)  # whose service happens to be between two starts
+    services = {"services": [{"argv": [f"{committed}/ggml-rpc-server"]}]}
+    (cluster.folder / "node1" / "committed.json").write_text(json.dumps(services))
     running = update(0)
     hold = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print(flush=True); sys.stdin.read()"
     command = [shutil.which("python3"), "-c", hold, running / "libggml.so"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         later = [update(number) for number in (1, 2, 3)]
-    assert [folder.exists() for folder in (running, *later)] == [True, False, True, True]
+    assert [folder.exists() for folder in (committed, running, *later)] == [True, True, False, True, True]
 
 
 def test_the_check_tells_a_wrong_answer_from_a_right_one(cluster, engine, monkeypatch):
@@ -160,3 +172,66 @@ def test_an_install_that_crashes_is_not_made_current(cluster):
     with pytest.raises(HerdError, match="not installed: it crashed with signal ILL"):
         cluster.up(cluster.node())
     assert not cluster.current().exists()
+
+
+def test_a_revision_that_lacks_one_of_our_flags_is_not_made_current(cluster, engine):
+    cluster.step(
+        "llama-app", rf"""printf '#!/bin/sh\n{engine}/llama "$@" | grep -v load-mode' > llama; chmod +x llama"""
+    )
+    with pytest.raises(HerdError, match="not installed: `llama serve` does not know --load-mode"):
+        cluster.up(cluster.node())
+    assert not cluster.current().exists()
+
+
+def test_without_a_shader_compiler_nothing_is_compiled_for_vulkan(cluster, monkeypatch):
+    monkeypatch.setattr(toolchain, "for_vulkan", FOR_VULKAN)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cluster.folder))
+    empty_channel = cluster.folder / "channel"
+    (empty_channel / "noarch").mkdir(parents=True)
+    (empty_channel / "noarch" / "repodata.json").write_text("{}")
+    radeon = Backends([Device("Radeon", "amd", ["vulkan"], "")], [Build("vulkan", {})], requested=True)
+    with pytest.raises(HerdError, match=r"not get .*shaderc"):
+        cluster.up(cluster.node(head=False, backends=radeon, conda_channel=empty_channel.as_uri()))
+    assert cluster.ran("ggml-vulkan") == 0
+
+
+def test_a_disk_that_is_too_small_is_refused_before_any_build(cluster):
+    message = r"small: building worker, cpu, server, cuda needs [\d.]+ GiB in \S+small, which has 1.5 GiB free"
+    with pytest.raises(Refusal, match=message):
+        cluster.up(cluster.node("small", disk_gib=1.5, backends=nvidia_card()))
+    assert not (cluster.folder / "ran").exists()
+
+
+def test_a_run_that_is_killed_in_mid_build_is_finished_by_the_next(cluster, engine):
+    cluster.step("llama-app", f"install /dev/null llama; touch {cluster.folder}/begun; sleep 600")
+    run = multiprocessing.get_context("fork").Process(target=cluster.up, args=[cluster.node()])
+    run.start()
+    eventually((cluster.folder / "begun").exists)
+    run.kill()
+    run.join()
+    cluster.step("llama-app", f"cp {engine}/llama .")
+    cluster.up(cluster.node())
+    assert is_settled(cluster.node(), cluster.revision)
+    assert [cluster.ran(step) for step in ("rpc", "ggml-cpu", "common", "llama-app")] == [1, 1, 1, 2]
+    assert not Path(cluster.node().work_dir).exists()
+
+
+def test_a_build_that_a_power_cut_has_spoilt_starts_again(cluster, engine):
+    cluster.step("llama-app", "false")
+    with pytest.raises(HerdError, match="server did not compile"):
+        cluster.up(cluster.node())
+    (library,) = Path(cluster.node().work_dir).glob("*/bin/libmtmd.so")
+    library.resolve().write_bytes(b"")
+    (library.parents[1] / "boot_id").write_text("an earlier boot")
+    cluster.step("llama-app", f"test -s libmtmd.so; cp {engine}/llama .")
+    cluster.up(cluster.node())
+    assert cluster.ran("common") == 2
+
+
+def test_failed_builds_do_not_pile_up(cluster):
+    def leftovers(architecture):
+        cluster.up(cluster.node(head=False, backends=nvidia_card(architecture)))
+        return {path.name for path in Path(cluster.node().work_dir).iterdir()}
+
+    first, second = leftovers("61"), leftovers("86")
+    assert len(first - second) == len(second - first) == 1

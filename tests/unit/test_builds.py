@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import pytest
@@ -5,10 +6,18 @@ from support.build_nodes import DEBIAN_12, node, nvidia_card
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.backends import Device, Toolkit
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds import compiler, devices, schedule, settings
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds import (
+    compiler,
+    devices,
+    pruning,
+    schedule,
+    settings,
+)
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.node import Survey
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.recipes import components
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.rollout import request
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.units import GIB, MIB
 
 EVERYTHING = {"worker", "server", "cpu", "cuda"}
@@ -108,6 +117,34 @@ def test_a_slow_board_leaves_it_all_to_a_fast_machine():
 def test_an_interrupted_build_stays_where_it_is():
     begun = replace(DEBIAN_12, started=(needs(node())["server"].key,))
     assert builders(node("fast", cores=5), node("slow", survey=begun))["server"] == "slow"
+
+
+def test_a_node_without_the_room_leaves_a_build_to_a_slower_one():
+    private = nvidia_card(toolkit=Toolkit("12.9", "conda", "", 14))
+    full, slow = node("full", cores=16, disk_gib=3, backends=private), node("slow", cores=1, backends=private)
+    assert builders(full, slow)["cuda"] == "slow"
+
+
+def test_vulkan_brings_its_loader_headers_and_shader_compiler():
+    packages = needs(node(backends=nvidia_card()), failed=["cuda"])["vulkan"].packages
+    assert {"libvulkan-headers", "shaderc", "spirv-headers"} <= {package.partition("=")[0] for package in packages}
+
+
+def test_the_store_keeps_what_is_in_use_and_the_last_used_of_the_rest(tmp_path):
+    store = Store(Remote("controller"), str(tmp_path))
+    keys = ["builds/cpu-wanted", "builds/cpu-old", "sources/llama.cpp", "builds/cpu-recent"]
+    for age, key in enumerate(keys):
+        store.write(f"{key}.json", {"name": f"{key}-0123.tar"})
+        (tmp_path / f"{key}-0123.tar").write_bytes(bytes(100))
+        os.utime(tmp_path / f"{key}-0123.tar", (age, age))
+
+    def left():
+        return sorted(file.name.split(".")[0] for file in tmp_path.glob("*/*"))
+
+    pruning.prune_store(store, {"cpu-wanted"}, cap=150)
+    assert left() == ["cpu-recent", "cpu-recent-0123", "cpu-wanted", "cpu-wanted-0123"]
+    pruning.prune_store(store, set(), cap=150)  # the oldest file, but it was needed last
+    assert left() == ["cpu-wanted", "cpu-wanted-0123"]
 
 
 def test_one_node_builds_the_server_last():

@@ -16,7 +16,7 @@ exec 8<&0 < /dev/null
 # If memory runs out, the compiler goes, not the model being served.
 echo 1000 > /proc/self/oom_score_adj
 
-mkdir -p "$work/started" "$build"
+mkdir -p "$work/started"
 touch "$work/started/$key"
 # The compilers of an interrupted run may still be finishing.
 exec 9> "$work/lock"
@@ -26,6 +26,7 @@ source=${archive%.tar.gz}
 if [ ! -d "$source" ]; then
     mkdir -p "$source.part"
     tar -xzf "$archive" -C "$source.part" --no-same-owner --exclude='*.gguf'
+    sync -f "$source.part"
     mv "$source.part" "$source"
 fi
 
@@ -34,8 +35,18 @@ fi
 add_compile_options("$<$<IN_LIST:$<TARGET_PROPERTY:NAME>,llama-common;cpp-httplib;server-context;llama-server-impl;llama-cli-impl;llama-completion-impl;llama-bench-impl;llama-perplexity-impl>:-O1>")
 END
 
-cmake -S "$source" -B "$build" -G Ninja "-DCMAKE_PROJECT_llama.cpp_INCLUDE=$work/quick.cmake" "$@"
-ninja -C "$build" -j "$jobs" "$target"
+compile() {
+    mkdir -p "$build"
+    [ -e "$build/boot_id" ] || cat /proc/sys/kernel/random/boot_id > "$build/boot_id"
+    cmake -S "$source" -B "$build" -G Ninja "-DCMAKE_PROJECT_llama.cpp_INCLUDE=$work/quick.cmake" "$@" &&
+        ninja -C "$build" -j "$jobs" "$target"
+}
+# A power cut can leave empty files that Ninja takes for finished ones.
+if ! compile "$@"; then
+    [ "$(cat "$build/boot_id")" != "$(cat /proc/sys/kernel/random/boot_id)" ]
+    rm -rf "$build"
+    compile "$@"
+fi
 
 packed=$work/$key
 rm -rf "$packed"

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ...module_utils.errors import HerdError
 from .. import conda
-from ..digest import digest
 from ..remote import Unreachable
 from ..transfer import File
 from ..units import size_text
@@ -38,13 +37,9 @@ class Compiled(NamedTuple):
     cpu_seconds: int
 
 
-def work_dir(node: Node) -> str:
-    return f"{node.root}/work"
-
-
 def compile_on(node: Node, component: Component, archive: str, report: Callable[[str], None]) -> Compiled:
     """Build `component` from the source `archive` on `node`."""
-    toolchain = f"{work_dir(node)}/toolchain-{digest(component.packages)}"
+    toolchain = f"{node.work_dir}/{component.toolchain}"
     if component.packages:
         report(f"fetching tools to build {component.name}")
         target = conda.Target(node.remote, node.facts["arch"], node.facts["os"]["glibc"], node.conda_channel)
@@ -68,7 +63,7 @@ def _run(
     node: Node, component: Component, archive: str, toolchain: str, jobs: int, report: Callable[[str], None]
 ) -> Compiled:
     options = {"LLAMA_BUILD_COMMIT": component.revision[:9], "LLAMA_BUILD_NUMBER": "0"} | component.options
-    arguments = [work_dir(node), component.key, component.configuration, archive, toolchain, str(jobs)]
+    arguments = [node.work_dir, component.key, component.configuration, archive, toolchain, str(jobs)]
     arguments += [component.kind.target, component.kind.files]
     arguments += [f"-D{name}={value.replace(PREFIX, toolchain)}" for name, value in options.items()]
     report(f"configuring {component.name}")
@@ -92,7 +87,7 @@ def _run(
         raise explain(node, component, lines or [str(error)], log) from None
     size, sha256, _ = lines[-1].split()
     cpu_seconds = sum(60 * int(minutes) + float(seconds) for minutes, seconds in _TIME.findall(lines[-2]))
-    return Compiled(File(node.remote, f"{work_dir(node)}/{component.key}.tar", int(size), sha256), round(cpu_seconds))
+    return Compiled(File(node.remote, f"{node.work_dir}/{component.key}.tar", int(size), sha256), round(cpu_seconds))
 
 
 def explain(node: Node, component: Component, lines: list[str], log: str) -> BuildFailed:

@@ -33,6 +33,14 @@ _SECONDS_ALLOWED = 600
 TOLERANCE = 0.02
 _VENDOR_WORDS = {"nvidia": "nvidia|tegra", "amd": "amd|radeon", "broadcom": "v3d", "software": "llvmpipe"}
 
+# What serving/commands.py may pass to any model's processes.
+WORKER_FLAGS = ["--host", "--port", "--device", "--threads", "--cache"]
+HEAD_FLAGS = """
+    --model --alias --host --port --api-key-file --cors-origins --no-ui --offline --metrics --verbosity
+    --no-log-timestamps --ctx-size --parallel --ubatch-size --batch-size --threads --threads-batch --flash-attn --fit
+    --cache-ram --ctx-checkpoints --load-mode --rpc --device --gpu-layers --tensor-split --split-mode
+""".split()  # noqa: SIM905
+
 Logits = list[list[float]]  # for the whole prompt, and for one token
 Listed = dict[str, Any]  # a device as device_check.py lists it
 
@@ -74,9 +82,9 @@ class Install:
 def check(install: Install, failed: Collection[str]) -> Verdict:
     node = install.node
     try:
-        install.run(f"{install.folder}/ggml-rpc-server", "--help")
+        _check_flags(install, ["ggml-rpc-server"], WORKER_FLAGS)
         if node.head:
-            install.run(f"{install.folder}/llama", "--version")
+            _check_flags(install, ["llama", "serve"], HEAD_FLAGS)
         reference = install.ask("cpu", "CPU")
     except CheckFailed as error:
         raise HerdError(f"{node.name}: the new llama.cpp does not run, so it was not installed: {error}") from None
@@ -85,6 +93,15 @@ def check(install: Install, failed: Collection[str]) -> Verdict:
     for build in gpu_builds(node, failed):
         _check_backend(install, build.backend, failed, reference, verdict)
     return verdict
+
+
+def _check_flags(install: Install, program: list[str], flags: list[str]) -> None:
+    """Flags come and go between revisions, and a worker that is given an unknown one exits with 0."""
+    command = [f"{install.folder}/{program[0]}", *program[1:], "--help"]
+    install.run(*command)  # if it crashes, this says how
+    usage = install.run("sh", "-c", '"$@" 2>&1', "sh", *command)
+    if unknown := sorted(set(flags) - set(re.findall(r"--[\w-]+", usage))):
+        raise CheckFailed(f"`{' '.join(program)}` does not know {', '.join(unknown)}. Choose another llama_cpp_source")
 
 
 def _check_backend(

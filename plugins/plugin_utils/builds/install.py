@@ -10,7 +10,7 @@ from .workshop import Artifact
 # Components stay unpacked under parts/, and installs are hard links to them, so an update moves only what changed.
 _UNPACK = """
 umask 022; rm -rf "$1.new"; mkdir "$1.new"
-tar -xf "$1.tar" -C "$1.new" --no-same-owner; mv "$1.new" "$1"; rm "$1.tar"
+tar -xf "$1.tar" -C "$1.new" --no-same-owner; sync -f "$1.new"; mv "$1.new" "$1"; rm "$1.tar"
 """
 _ASSEMBLE = """
 umask 022; cd "$1"; shift; rm -rf staged; mkdir staged
@@ -27,7 +27,8 @@ fi
 for manifest in */engine.json; do
     old=${manifest%/*}
     case $old in current | previous | "$id" | "$(readlink previous)") continue ;; esac
-    grep -qsF "$(pwd -P)/$old/" /proc/[0-9]*/maps || rm -rf "$old"
+    grep -qsF "/llama.cpp/$old/" ../committed.json ../services/*.json ||
+        grep -qsF "$(pwd -P)/$old/" /proc/[0-9]*/maps || rm -rf "$old"
 done
 for part in parts/*; do
     case " $* " in *" ${part#parts/} "*) ;; *) rm -rf "$part" ;; esac
@@ -48,7 +49,7 @@ def stage(node: Node, store: Store, artifacts: list[Artifact]) -> str:
 
 
 def activate(node: Node, engine: dict[str, Any], artifacts: list[Artifact]) -> None:
-    """Make the staged install current. The one before it stays, as does any that a process is running."""
+    """Make the staged install current. The one before it stays, as does any that a service names or a process runs."""
     manifest = json.dumps(engine, indent=1).encode()
     node.remote.shell(_ACTIVATE, node.root, engine["id"], *map(_part, artifacts), stdin=manifest)
 

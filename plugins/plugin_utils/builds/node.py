@@ -13,6 +13,8 @@ echo "cmake $(cmake --version 2> /dev/null | awk 'NR == 1 {print $3}')"
 echo "ninja $(ninja --version 2> /dev/null)"
 echo compilers /usr/bin/g++-[0-9]*
 echo started $(ls "$1/work/started" 2> /dev/null)
+echo unpacked $(ls "$1/parts" 2> /dev/null)
+echo work $(du -sk "$1/work" 2> /dev/null | cut -f 1)
 [ ! -e "$1/current/engine.json" ] || cat "$1/current/engine.json"
 """
 
@@ -26,18 +28,22 @@ class Survey:
     ninja: bool = False
     gcc_versions: tuple[int, ...] = ()  # every g++-N
     started: tuple[str, ...] = ()  # the keys of builds that were interrupted here
+    unpacked: tuple[str, ...] = ()  # the keys of the components that it has
+    work_bytes: int = 0  # what interrupted or failed builds have left
     engine: dict[str, Any] = field(default_factory=dict)  # the current engine.json
 
     @classmethod
     def take(cls, remote: Remote) -> Self:
-        *lines, engine = remote.shell(_SURVEY, engine_root(remote)).split("\n", 5)
-        compiler, cmake, ninja, compilers, started = (line.split()[1:] for line in lines)
+        *lines, engine = remote.shell(_SURVEY, engine_root(remote)).split("\n", 7)
+        compiler, cmake, ninja, compilers, started, parts, work = (line.split()[1:] for line in lines)
         return cls(
             compiler=int(compiler[0].split(".")[0]) if compiler else 0,
             cmake=tuple(map(int, cmake[0].split(".")[:2])) if cmake else (),
             ninja=bool(ninja),
             gcc_versions=tuple(int(n) for path in compilers if (n := path.removeprefix("/usr/bin/g++-")).isdigit()),
             started=tuple(started),
+            unpacked=tuple(part.rpartition("-")[0] for part in parts if "." not in part),
+            work_bytes=1024 * int(work[0]) if work else 0,
             engine=json.loads(engine or "{}"),
         )
 
@@ -59,6 +65,10 @@ class Node:
     @property
     def root(self) -> str:
         return engine_root(self.remote)
+
+    @property
+    def work_dir(self) -> str:
+        return f"{self.root}/work"
 
     @property
     def backends(self) -> Backends:

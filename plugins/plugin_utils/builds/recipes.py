@@ -38,16 +38,18 @@ class Kind:
     target: str
     files: str  # shell patterns for what to keep of the build's bin folder
     minutes: float  # roughly, on one server core; only their proportions matter
+    result_mib: int
+    work_mib: int  # of its build folder
     job_memory: float = GIB
 
 
 _KINDS = {
-    "worker": Kind("tools/rpc/all", "*rpc-server libggml*.so*", 1),
-    "cpu": Kind("ggml-cpu", "libggml-cpu.so", 2),
-    "server": Kind("llama-app", "llama libllama*.so* libmtmd.so*", 11),
-    "vulkan": Kind("ggml-vulkan", "libggml-vulkan.so", 12, 2 * GIB),
-    "cuda": Kind("ggml-cuda", "libggml-cuda.so", 44, 1.5 * GIB),
-    **{name: Kind(f"ggml-{name}", f"libggml-{name}.so", 20, 1.5 * GIB) for name in OTHER_BACKENDS},
+    "worker": Kind("tools/rpc/all", "*rpc-server libggml*.so*", 1, 2, 20),
+    "cpu": Kind("ggml-cpu", "libggml-cpu.so", 2, 2, 20),
+    "server": Kind("llama-app", "llama libllama*.so* libmtmd.so*", 11, 25, 100),
+    "vulkan": Kind("ggml-vulkan", "libggml-vulkan.so", 12, 60, 350, 2 * GIB),
+    "cuda": Kind("ggml-cuda", "libggml-cuda.so", 44, 250, 500, 1.5 * GIB),
+    **{name: Kind(f"ggml-{name}", f"libggml-{name}.so", 20, 250, 700, 1.5 * GIB) for name in OTHER_BACKENDS},
 }
 COMPONENT_NAMES = tuple(_KINDS)
 
@@ -72,6 +74,15 @@ class Component:
     @property
     def key(self) -> str:
         return f"{self.name}-{self.configuration}"
+
+    @property
+    def source(self) -> str:
+        """Like `toolchain`, a name in the builder's work folder."""
+        return f"source-{self.revision[:12]}"
+
+    @property
+    def toolchain(self) -> str:
+        return f"toolchain-{digest(self.packages)}"
 
 
 def components(node: Node, revision: str, failed: Collection[str] = ()) -> list[Component]:

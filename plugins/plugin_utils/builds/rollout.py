@@ -7,10 +7,10 @@ from ...module_utils.errors import HerdError
 from ..digest import digest
 from ..remote import in_parallel
 from ..store import FORMAT
-from . import devices, install
-from .compiler import BuildFailed, work_dir
+from . import devices, install, pruning
+from .compiler import BuildFailed
 from .node import Node
-from .recipes import OTHER_BACKENDS, components, first_choice, gpu_builds
+from .recipes import OTHER_BACKENDS, Component, components, first_choice, gpu_builds
 from .workshop import Artifact, Workshop
 
 
@@ -25,6 +25,11 @@ def is_settled(node: Node, revision: str) -> bool:
     return node.survey.engine.get("request") == request(node, revision)
 
 
+def wanted(node: Node, revision: str) -> list[Component]:
+    """Its components, and those that it would fall back to."""
+    return [*components(node, revision), *components(node, revision, failed=["cuda"])]
+
+
 @dataclass
 class Rollout:
     workshop: Workshop
@@ -33,13 +38,14 @@ class Rollout:
 
     def run(self, nodes: list[Node]) -> None:
         """Each node goes on as soon as its own components are ready, whatever becomes of the others."""
+        for node in nodes:
+            if node.survey.work_bytes:
+                pruning.prune_work(node, wanted(node, self.revision))
         self.workshop.order([(node, components(node, self.revision)) for node in nodes])
         errors = [error for error in in_parallel(self._try, nodes) if error]
         self.workshop.close()
         if errors:
             raise HerdError("\n".join(dict.fromkeys(errors)))
-        finished = [node for node in nodes if node.name not in self.workshop.unfinished]
-        in_parallel(lambda node: node.remote.run(["rm", "-rf", work_dir(node)]), finished)
 
     def _try(self, node: Node) -> str | None:
         try:
@@ -52,6 +58,8 @@ class Rollout:
     def _update(self, node: Node) -> dict[str, Any]:
         failed: dict[str, str] = {}
         artifacts = self._collect(node, failed)
+        if node.name not in self.workshop.unfinished:  # it builds only what it needs itself, so it is done
+            node.remote.run(["rm", "-rf", node.work_dir])
         self.workshop.progress(node.name, "installing llama.cpp and checking its devices")
         env = {name: value for build in gpu_builds(node, failed) for name, value in build.env.items()}
         staged = install.stage(node, self.workshop.store, artifacts)
@@ -80,7 +88,8 @@ class Rollout:
     def _collect(self, node: Node, failed: dict[str, str]) -> list[Artifact]:
         """The node's components. An automatic back end that fails is entered in `failed` and gives way to the next."""
         needed = components(node, self.revision, failed)
-        self.workshop.order([(node, needed)])
+        if failed:
+            self.workshop.order([(node, needed)])
         artifacts = []
         for component in needed:
             if not self.workshop.is_ready(component):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from . import room
 from .node import Node
 from .recipes import Component
 
@@ -20,16 +21,20 @@ def _minutes(node: Node, component: Component) -> float:
 
 
 def assign(classes: Iterable[tuple[Component, list[Node]]]) -> list[tuple[Component, Node]]:
-    """Give each component to the member of its class that would finish it first, or that has already begun it.
+    """Give each component to the member of its class that has room and would finish first, or has already begun.
 
     The result is shortest first, so that a node which needs only a worker does not queue behind the server.
     """
     busy: dict[str, float] = defaultdict(float)
+    built: dict[str, list[Component]] = defaultdict(list)
     assigned = []
     for component, members in sorted(classes, key=lambda entry: -entry[0].kind.minutes):
         begun = [node for node in members if component.key in node.survey.started]
-        finish = {node.name: busy[node.name] + _minutes(node, component) for node in begun or members}
+        roomy = [node for node in members if room.has_room(node, [*built[node.name], component])]
+        able = [node for node in begun if node in roomy] or roomy or members
+        finish = {node.name: busy[node.name] + _minutes(node, component) for node in able}
         builder = next(node for node in members if finish.get(node.name) == min(finish.values()))
         busy[builder.name] = finish[builder.name]
+        built[builder.name].append(component)
         assigned.append((component, builder))
     return assigned[::-1]

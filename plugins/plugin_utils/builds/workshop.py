@@ -9,7 +9,7 @@ from functools import partial
 
 from ..engine_source import Source, StoredSource
 from ..store import Store
-from . import compiler, schedule
+from . import compiler, room, schedule
 from .node import Node
 from .recipes import Component
 
@@ -39,7 +39,7 @@ class Workshop:
         self._lock = threading.Lock()
 
     def order(self, needs: list[tuple[Node, list[Component]]]) -> None:
-        """Start on every component that is neither stored nor under way."""
+        """Start on every component that is neither stored nor under way, unless a disk is too small."""
         classes: dict[str, tuple[Component, list[Node]]] = {}
         for node, components in needs:
             for component in components:
@@ -50,11 +50,13 @@ class Workshop:
                     self._orders[key] = Future()
                     self._orders[key].set_result(Artifact(**record))
             missing = [entry for key, entry in classes.items() if key not in self._orders]
-            if not missing:
+            builds = schedule.assign(missing)
+            room.check(self.store, needs, builds)
+            if not builds:
                 return
             self.progress(self.store.host.name, "fetching the llama.cpp source")
             source = self._source.stored(self.store)
-            for component, builder in schedule.assign(missing):
+            for component, builder in builds:
                 self._orders[component.key] = self._queues[builder.name].submit(self._build, component, builder, source)
 
     def collect(self, component: Component) -> Artifact:
@@ -69,7 +71,7 @@ class Workshop:
             queue.shutdown()
 
     def _build(self, component: Component, node: Node, source: StoredSource) -> Artifact:
-        archive = f"{compiler.work_dir(node)}/source-{source.revision[:12]}.tar.gz"
+        archive = f"{node.work_dir}/{component.source}.tar.gz"
         self.store.deliver(source.name, source.size, source.sha256, node.remote, archive, node.mount_dir)
         try:
             file, seconds = compiler.compile_on(node, component, archive, partial(self.progress, node.name))

@@ -9,4 +9,5 @@ llama_cpp_install_driver: false
 llama_cpp_cmake_options: {}
 llama_cpp_worker_only: false
 llama_cpp_conda_channel: conda-forge
+llama_cpp_cache_gib: 4
 llama_cpp_recheck: false

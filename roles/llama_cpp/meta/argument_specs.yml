@@ -49,6 +49,12 @@ argument_specs:
         description: Where private compilers, toolkits and Pythons come from. May be the URL of a conda-forge mirror.
         type: str
         default: conda-forge
+      llama_cpp_cache_gib:
+        description: >-
+          How much the store may hold of builds and sources that no node needs any more. Before a new install, those
+          unused for longest are removed.
+        type: float
+        default: 4
       llama_cpp_recheck:
         description: Check the devices again, and retry back ends that failed to build, although nothing has changed.
         type: bool
