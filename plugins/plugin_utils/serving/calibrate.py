@@ -25,7 +25,8 @@ _TINY_LAYERS = 16
 _WIDTH, _INNER = 2048, 8192
 _SLOTS = 4
 _PATIENCE_SECONDS = 90
-_PROMPT_TOKENS = {CPU: 32, "gpu": 200}
+# Tokens of the prompt, tokens of each answer, and passes. A GPU compiles or loads its kernels during the first pass.
+_CPU_TRIAL, _GPU_TRIAL = (32, 8, 1), (200, 32, 2)
 _LEAST_MEMORY = 400 * MIB
 _FEWER_THREADS_GAIN = 1.03
 
@@ -184,11 +185,12 @@ class Calibration:
             bulk = {"url": f"http://{self.cluster.hosts[job.device.node].address}:{port}/bulk", "body": None}
             answers = self.stage.send([ask(1, 24)] * 3 + [bulk] * bool(job.head), sender=head)
             return Timing(median(seconds(answers[:3], "predicted")), link_bytes_per_s=answers[-1]["bytes_per_s"])
-        prompt = _PROMPT_TOKENS[CPU if job.device.name == CPU else "gpu"]
-        alone = self.stage.send([ask(1, 8), ask(prompt, 8), ask(1, 8)], sender=head)
-        if job.partner:
-            return Timing(median(seconds(alone, "predicted")))
-        together = self.stage.send([ask(1, 8)] * _SLOTS, at_once=_SLOTS, sender=head)
+        prompt, tokens, passes = _CPU_TRIAL if job.device.name == CPU else _GPU_TRIAL
+        for _ in range(passes):
+            alone = self.stage.send([ask(1, tokens), ask(prompt, tokens), ask(1, tokens)], sender=head)
+            if job.partner:
+                return Timing(median(seconds(alone, "predicted")))
+            together = self.stage.send([ask(1, tokens)] * _SLOTS, at_once=_SLOTS, sender=head)
         return Timing(
             median(seconds(alone, "predicted")), mean(seconds(together, "predicted")), seconds(alone, "prompt")[1]
         )
