@@ -23,6 +23,9 @@
     - name: Check that the models would fit
       ansible.builtin.import_role: {name: llamaherd.cluster.inference, tasks_from: check}
       tags: [inference]
+    - name: Set power caps and modes
+      ansible.builtin.import_role: {name: llamaherd.cluster.power}
+      tags: [power]
     - name: Prepare the hosts
       when: __llamaherd_manages_hosts
       block:

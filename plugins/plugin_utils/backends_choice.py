@@ -47,8 +47,8 @@ class Verdict(NamedTuple):
 
 def choose(probe: Probe, wishes: Wishes) -> Backends:
     gpus = probe["gpus"]
-    _check_exclusions(gpus, wishes)
-    wanted = [gpu for gpu in gpus if not any(_matches(gpu, entry) for entry in wishes.exclude)]
+    check_entries("llama_cpp_exclude_gpus", wishes.exclude, gpus)
+    wanted = [gpu for gpu in gpus if not any(matches(gpu, entry) for entry in wishes.exclude)]
     working = [gpu for gpu in wanted if not drivers.fault(probe, gpu)]
     toolkit = cuda.toolkit_for(probe, [gpu for gpu in working if gpu["vendor"] == "nvidia"])
     devices = [
@@ -72,17 +72,17 @@ def choose(probe: Probe, wishes: Wishes) -> Backends:
     return Backends(devices, builds, fallbacks, wishes.backend != "auto", driver_packages)
 
 
-def _check_exclusions(gpus: list[Gpu], wishes: Wishes) -> None:
-    for entry in wishes.exclude:
-        if gpus and not any(_matches(gpu, entry) for gpu in gpus):
+def check_entries(variable: str, entries: Sequence[str], gpus: list[Gpu]) -> None:
+    for entry in entries:
+        if gpus and not any(matches(gpu, entry) for gpu in gpus):
             found = ", ".join(f"{gpu['name']} {gpu['pci']}".strip() for gpu in gpus)
             raise Refusal(
-                f"llama_cpp_exclude_gpus has {entry!r}, which is none of this host's GPUs ({found}). "
+                f"{variable} has {entry!r}, which is none of this host's GPUs ({found}). "
                 "Give a PCI address, a UUID or part of a name, in the host's own variables."
             )
 
 
-def _matches(gpu: Gpu, entry: str) -> bool:
+def matches(gpu: Gpu, entry: str) -> bool:
     entry = entry.lower()
     is_identifier = entry in (gpu["pci"], gpu["pci"].removeprefix("0000:"), gpu["uuid"].lower())
     # A lone digit is meant as an index, but it would match nearly any name.

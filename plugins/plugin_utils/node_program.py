@@ -9,7 +9,7 @@ _SOURCES = Path(__file__).resolve().parents[1] / "module_utils"
 
 
 def node_program(python: str) -> bytes:
-    return packed(python, "node.entry", ["node"])
+    return packed(python, "node.entry", ["node", "probe", "sensors"])
 
 
 def packed(python: str, main: str, folders: list[str]) -> bytes:

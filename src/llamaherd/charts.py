@@ -56,13 +56,17 @@ def draw_plan(plan: dict[str, Any]) -> None:
 
 def _device_row(device: dict[str, Any], usable_bytes: dict[str, int]) -> list[str | Text]:
     usable = usable_bytes[f"{device['node']}/{device['pool']}"]
-    work = f"{device['layers']} layers" if device["layers"] else "experts"
     return [
         f"{device['node']}/{device['device']}",
         _bar(device["bytes"] / usable),
         f"{size_text(device['bytes'])} of {size_text(usable)}",
-        work if device["fraction"] == 1 else f"{device['fraction']:.0%} of each layer",
+        share_text(device),
     ]
+
+
+def share_text(device: dict[str, Any]) -> str:
+    work = f"{device['layers']} layers" if device["layers"] else "experts"
+    return work if device["fraction"] == 1 else f"{device['fraction']:.0%} of each layer"
 
 
 def draw_bench(bench: dict[str, Any]) -> None:
@@ -84,12 +88,22 @@ def draw_bench(bench: dict[str, Any]) -> None:
                 for name, it in measured.items()
             ]
         )
+    if metered := {name: it for name, it in measured.items() if it["tokens_per_joule"]}:
+        say("\nEnergy", "bold")
+        most = max(it["tokens_per_joule"] for it in metered.values())
+        _rows([[name, _bar(it["tokens_per_joule"] / most), _energy(it)] for name, it in metered.items()])
     say("")
     _rows(
         [[name, result["layout"] + f": {result['error']}" * bool(result["error"])] for name, result in results.items()]
     )
     if not bench["best_single"]:
         say("  No single node holds this model.")
+
+
+def _energy(result: dict[str, Any]) -> str:
+    return (
+        f"{result['tokens_per_joule']:.2f} tokens per joule at {result['watts']:.0f} W ({', '.join(result['metered'])})"
+    )
 
 
 def draw_status(status: dict[str, Any]) -> None:

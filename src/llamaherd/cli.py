@@ -29,6 +29,7 @@ from .verbs import (
     show,
     status,
     stop,
+    top,
     up,
 )
 from .verbs.list import list_
@@ -37,7 +38,7 @@ _SECTIONS: dict[str, list[Any]] = {
     "Set up": [init.init, doctor.doctor, plan.plan, up.up],
     "Use": [run.run, batch.batch],
     "Models": [pull.pull, list_, show.show, ps.ps, stop.stop, rm.rm],
-    "Watch": [status.status, logs.logs, bench.bench, dashboard.dashboard],
+    "Watch": [status.status, top.top, logs.logs, bench.bench, dashboard.dashboard],
     "Take out of service": [pause.pause, pause.resume, down.down, reset.reset],
 }
 _GROUPS = {"lab": lab.app, "export": export.app}

@@ -16,7 +16,7 @@ def host_lines(cluster: dict[str, Any], name: str) -> list[str]:
     heading = f"{name} ({', '.join(['controller'] * is_controller + ['node'] * is_node)})"
     if not host["probed"]:
         return [heading, "  could not be examined yet"]
-    rows = [*_machine(host, is_controller), *(_builds(Backends.from_dict(host["backends"])) if is_node else [])]
+    rows = [*_machine(host, is_controller), *(_builds(host) if is_node else [])]
     if host["packages"]:
         rows.append(("Installs", " ".join(host["packages"])))
     return [heading, *(f"  {label:<9}{text}" for label, text in rows)]
@@ -38,7 +38,10 @@ def _machine(host: dict[str, Any], is_controller: bool) -> Iterator[tuple[str, s
     )
 
 
-def _builds(backends: Backends) -> Iterator[tuple[str, str]]:
+def _builds(host: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    backends = Backends.from_dict(host["backends"])
+    if host["vulkan"] and not backends.devices:
+        yield "GPU", "none; Vulkan's software renderer, llvmpipe, is slower than the CPU and is left out"
     for device in backends.devices:
         memory = "shared memory" if device.shared_memory else device.memory and size_text(device.memory)
         reserve = device.reserve and f"{size_text(device.reserve)} kept free"

@@ -1,6 +1,6 @@
 """Machines for the probe to read: files in the kernel's formats, and what commands print.
 
-None of this was captured from real hardware. It is reconstructed from formats that vendors and users have published.
+H200 was recorded on a real machine. The rest is reconstructed from formats that vendors and users have published.
 """
 
 from dataclasses import dataclass, field
@@ -30,11 +30,14 @@ class Parts:
         return Parts(self.files | other.files, self.commands | other.commands)
 
     def probe(self, root, store_dir=STORE_DIR):
+        return probe(self.machine(root), DATA_DIR, store_dir)
+
+    def machine(self, root):
         for name, content in self.files.items():
             path = root / name.lstrip("/")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.symlink_to(content.target) if isinstance(content, Link) else path.write_text(content)
-        return probe(_Described(root, self.commands), DATA_DIR, store_dir)
+        return _Described(root, self.commands)
 
 
 class _Described(Machine):
@@ -128,7 +131,7 @@ def nvidia(driver, *cards):
     for bus, (pci_id, name, mib, capability) in enumerate(cards, 0x0A):
         parts += card(bus, pci_id, "nvidia")
         row = f"00000000:{bus:02X}:00.0, GPU-{bus:08x}, {name}, {mib}, {driver}, Disabled"
-        rows.append(row if is_old else f"{row}, {capability}")
+        rows.append(row if is_old else f"{row}, {capability}, 0")
     commands = {"nvidia-smi": "\n".join(rows)}
     if is_old:
         query = "nvidia-smi --query-gpu=pci.bus_id,uuid,name,memory.total,driver_version,display_active,compute_cap"
@@ -165,9 +168,34 @@ P40 = ("10de:1b38", "Tesla P40", 24576, "6.1")
 A100 = ("10de:20b2", "NVIDIA A100-SXM4-80GB", 81920, "8.0")
 JETPACK_4, JETPACK_5 = system("ubuntu", "18.04", 4), system("ubuntu", "20.04", 8)
 JETPACK_6, JETPACK_7 = system("ubuntu", "22.04", 8), system("ubuntu", "24.04", 120)
-ORIN_SMI = Parts(commands={"nvidia-smi": "[N/A], [N/A], Orin (nvgpu), [N/A], 540.4.0, [N/A], 8.7"})
+ORIN_SMI = Parts(commands={"nvidia-smi": "[N/A], [N/A], Orin (nvgpu), [N/A], 540.4.0, [N/A], 8.7, [N/A]"})
+SENSOR_QUERY = "nvidia-smi --query-gpu=pci.bus_id,persistence_mode"
+
+# In a virtual machine with Ubuntu 24.04, which had no /dev/dri. The sensors were read while it generated text.
+H200 = Parts(
+    {
+        "/sys/bus/pci/devices/0000:00:06.0/class": "0x030200\n",
+        "/sys/bus/pci/devices/0000:00:06.0/vendor": "0x10de\n",
+        "/sys/bus/pci/devices/0000:00:06.0/device": "0x2335\n",
+        "/sys/bus/pci/devices/0000:00:06.0/uevent": (
+            "DRIVER=nvidia\nPCI_CLASS=30200\nPCI_ID=10DE:2335\nPCI_SUBSYS_ID=10DE:18BF\nPCI_SLOT_NAME=0000:00:06.0\n"
+            "MODALIAS=pci:v000010DEd00002335sv000010DEsd000018BFbc03sc02i00\n"
+        ),
+    },
+    {
+        "nvidia-smi": (
+            "00000000:00:06.0, GPU-9a98796f-1c89-3866-c9f0-559e8a72c589, NVIDIA H200, 143771, 580.178.04, Disabled, "
+            "9.0, 616"
+        ),
+        SENSOR_QUERY: (
+            "00000000:00:06.0, Enabled, 0x0000000000000000, 89, 5645, 143771, 53, 481.22, "
+            "700.00, 200.00, 700.00, 700.00"
+        ),
+    },
+)
 
 MACHINES = {
+    "h200": system("ubuntu", "24.04", 126) + x86(16, 1) + H200 + toolkit("13.0"),
     "pc": PC + card(3, "1a03:2000", "ast"),
     "pi-4": PI_4,
     "pi-5": PI_5,

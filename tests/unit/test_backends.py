@@ -3,16 +3,19 @@
 import json
 
 import pytest
-from support.machines import GIB, MACHINES, PC, card, system
+from support.machines import GIB, MACHINES, PC, Parts, card, system
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils import backends_cuda
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.backends import Backends
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.backends_choice import Wishes, choose
+from llamaherd.host_report import host_lines
 
 CUDA, VULKAN, LEFT_OUT = ["cuda", "vulkan"], ["vulkan"], []
 
 # Machine: (each device's name, back ends and part of the reason), (toolkit, its source, architectures)
 EXPECTED = {
+    "h200": ([("H200", CUDA, "the installed CUDA 13.0")], ("13.0", "system", "90")),
     "pc": ([], None),
     "pi-4": ([("V3D", LEFT_OUT, "slower than its CPU")], None),
     "pi-5": ([("V3D", LEFT_OUT, "slower than its CPU")], None),
@@ -81,6 +84,7 @@ def test_automatic_choice(machine, backends):
         ("dgx-spark", 0, True, None),
         ("ryzen-apu", 0, True, None),
         ("rtx-3060", 12 * GIB, False, 360),
+        ("h200", (143771 - 616) * 2**20, False, 4800),  # the driver keeps the rest
         ("r9-390", 8 * GIB, False, 320),
     ],
 )
@@ -109,6 +113,29 @@ def test_a_jetson_without_a_toolkit_gets_jetpacks_and_a_compiler_it_accepts(back
 def test_impossible_cuda_is_refused(machine, reason, backends):
     with pytest.raises(Refusal, match=reason):
         backends(machine, backend="cuda")
+
+
+@pytest.mark.parametrize(
+    ("machine", "objection"),
+    [
+        ("p40-with-cuda-13", "CUDA 13.0 does not support compute capability 6.1; CUDA 12 does"),
+        ("rtx-5090-with-cuda-12.4", "compute capability 12.0 needs CUDA 12.8 or later, not 12.4"),
+    ],
+)
+def test_an_unsuited_toolkit_is_turned_down_with_the_name_of_one_that_works(machine, objection, tmp_path):
+    probe = MACHINES[machine].probe(tmp_path)
+    installed = backends_cuda.toolkit_for(probe, [])
+    assert backends_cuda.objection(probe, probe["gpus"][0], installed) == objection
+
+
+def test_a_software_renderer_alone_is_left_out_and_doctor_says_why(tmp_path):
+    probe = (PC + Parts({"/usr/share/vulkan/icd.d/lvp_icd.x86_64.json": "{}"})).probe(tmp_path)
+    chosen = choose(probe, Wishes())
+    assert chosen.builds == []
+    host = probe | dict.fromkeys(("packages", "link_mbit", "address", "interface", "public"))
+    host |= {"probed": True, "route": "ssh", "backends": chosen.to_dict()}
+    lines = host_lines({"controller": "", "nodes": ["pc"], "hosts": {"pc": host}}, "pc")
+    assert "llvmpipe, is slower than the CPU" in "".join(lines)
 
 
 def test_a_requested_back_end_has_no_fallback(backends):

@@ -32,6 +32,10 @@ def dispatch(home: Home) -> None:
             permits.serve_when_permitted(home, arguments[0])
         elif verb == "watch-lease":
             apply.watch_lease(home, _runtime(home, arguments[0]))
+        elif verb == "watch":
+            from .watch import watch  # every other verb starts sooner without the sensors
+
+            watch(home, **json.loads(sys.stdin.readline()))
         elif verb == "logs":
             report.print_logs(home, int(arguments[0]), "--follow" in arguments)
         else:

@@ -146,7 +146,7 @@ WantedBy=multi-user.target
 
 def _permitting(home: Home, service: Service) -> str:
     """If the pod does not stop in time, the rules stay."""
-    program, name = _quoted(home.program), service["name"]
+    program, name = quoted(home.program), service["name"]
     return f"""Type=oneshot
 RemainAfterExit=yes
 ExecStart={program} guard {name}
@@ -159,7 +159,7 @@ TimeoutStopSec=20
 
 
 def _running(home: Home, service: Service) -> str:
-    program, name = _quoted(home.program), service["name"]
+    program, name = quoted(home.program), service["name"]
     needs_homes = any(path.startswith(("/home/", "/root/")) for path in (str(home.program), *service["files"]))
     groups = " ".join(group.gr_name for group in gpu_groups())
     devices = f"SupplementaryGroups={groups}" if service["uses_gpu"] else "PrivateDevices=yes"
@@ -181,8 +181,8 @@ NoNewPrivileges=yes
 CapabilityBoundingSet=
 ProtectSystem=strict
 ProtectHome={"read-only" if needs_homes else "yes"}
-ReadWritePaths={_quoted(home.run_dir(name))}
-{f"InaccessiblePaths={_quoted(home.key_file.parent)}" if service["role"] == "worker" else ""}
+ReadWritePaths={quoted(home.run_dir(name))}
+{f"InaccessiblePaths={quoted(home.key_file.parent)}" if service["role"] == "worker" else ""}
 PrivateTmp=yes
 ProtectKernelTunables=yes
 ProtectKernelModules=yes
@@ -197,7 +197,7 @@ SystemCallErrorNumber=EPERM
 """
 
 
-def _quoted(path: Path) -> str:
+def quoted(path: Path | str) -> str:
     return '"{}"'.format(str(path).replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%"))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 
 class Os(TypedDict):
@@ -95,6 +95,13 @@ class K3s(TypedDict):
     nvidia_toolkit: str  # the container toolkit's version, or empty
 
 
+class Power(TypedDict):
+    mode: str  # a Jetson's power mode
+    modes: dict[str, int]  # the number of each that it has
+    record: dict[str, Any]  # what the power role has set, and what was there before
+    at_boot: bool  # the unit that sets caps is enabled
+
+
 class Probe(TypedDict):
     hostname: str
     board: str  # the device tree's model; empty on a PC
@@ -111,6 +118,8 @@ class Probe(TypedDict):
     ports: list[int]  # TCP ports that something listens on
     gpus: list[Gpu]
     nvidia: Nvidia
+    sensors: list[dict[str, Any]]  # each a sensors.reading.Reading
+    power: Power
     k3s: K3s
     vulkan: bool  # some Vulkan driver is installed
     tools: dict[str, str]  # versions of those found among c++, gcc, cmake and ninja

@@ -23,6 +23,11 @@ def jetson(machine: Machine, packages: dict[str, str]) -> Jetson | None:
     return {"soc": soc[1], "l4t": l4t}
 
 
+def is_raspberry_pi(machine: Machine) -> bool:
+    """Of a model that can be a node: a 4 or a 5."""
+    return bool(re.search(r"brcm,bcm271[12]", machine.read("/proc/device-tree/compatible")))
+
+
 def gpus(machine: Machine, board: Jetson | None, cards: list[Card]) -> list[Gpu]:
     on_bus = {gpu["pci"]: gpu for gpu in _on_pci(machine)}
     if board:  # newer Jetsons also show their GPU in nvidia-smi, and Thor on the PCI bus too
@@ -33,8 +38,9 @@ def gpus(machine: Machine, board: Jetson | None, cards: list[Card]) -> list[Gpu]
         gpu["memory"], gpu["shared_memory"] = card.memory, not card.memory
         gpu["display"] = gpu["display"] or card.display
         gpu["capability"] = card.capability or gpu["capability"]
-    is_pi = re.search(r"brcm,bcm271[12]", machine.read("/proc/device-tree/compatible"))
-    built_in = [_gpu("broadcom", "VideoCore (V3D)", driver="v3d", shared_memory=True)] if is_pi else []
+    built_in = (
+        [_gpu("broadcom", "VideoCore (V3D)", driver="v3d", shared_memory=True)] if is_raspberry_pi(machine) else []
+    )
     return [*on_bus.values(), *built_in]
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from . import cpu, disk, gpus, k3s, memory, network, nvidia, system
+from ..sensors.host import Sensors
+from . import cpu, disk, gpus, k3s, memory, network, nvidia, power, system
 from .facts import Probe
 from .machine import Machine
 
@@ -32,6 +33,8 @@ def probe(machine: Machine, data_dir: str, store_dir: str | None) -> Probe:
         "ports": network.listening_ports(machine),
         "gpus": gpus.gpus(machine, jetson, cards),
         "nvidia": driver,
+        "sensors": Sensors(machine).read(),
+        "power": power.power(machine, data_dir),
         "k3s": k3s.k3s(machine, data_dir, packages),
         "vulkan": any(machine.glob(f"{top}/vulkan/icd.d", "*.json") for top in ("/etc", "/usr/share")),
         "tools": system.tools(machine),

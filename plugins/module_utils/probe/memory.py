@@ -11,11 +11,16 @@ from .machine import Machine, fields, is_under
 
 
 def memory(machine: Machine, data_dir: str) -> Memory:
+    total, free = total_and_free(machine)
+    return {"total": total, "available": min(free + _held_by_us(machine, data_dir), total)}
+
+
+def total_and_free(machine: Machine) -> tuple[int, int]:
     info = fields(machine.read("/proc/meminfo"))
     limits = cgroups.memory_limits(machine)
     total = min([_bytes(info["MemTotal"]), *(each.limit for each in limits)])
     free = min([_bytes(info["MemAvailable"]), *(each.limit - each.held for each in limits)])
-    return {"total": total, "available": min(max(free, 0) + _held_by_us(machine, data_dir), total)}
+    return total, max(free, 0)
 
 
 def held_by_k3s(machine: Machine, data_dir: str) -> int:

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from .facts import Nvidia
-from .machine import Machine
+from .machine import Machine, Output
 
 QUERY = "pci.bus_id,uuid,name,memory.total,driver_version,display_active"
 
@@ -15,32 +15,43 @@ class Card(NamedTuple):
     pci: str
     uuid: str
     name: str
-    memory: int  # 0 where the card has no memory of its own
+    memory: int  # without what the driver keeps for itself; 0 where the card has none of its own
     driver: str
     display: bool
     capability: str
 
 
-def survey(machine: Machine) -> tuple[Nvidia, list[Card]]:
-    output = machine.run("nvidia-smi", f"--query-gpu={QUERY},compute_cap", "--format=csv,noheader,nounits")
-    if "not a valid field" in output.text:  # an old driver rejects the whole query
-        output = machine.run("nvidia-smi", f"--query-gpu={QUERY}", "--format=csv,noheader,nounits")
+def query(machine: Machine, names: str) -> Output:
+    return machine.run("nvidia-smi", f"--query-gpu={names}", "--format=csv,noheader,nounits")
+
+
+def rows(output: Output) -> list[list[str]]:
+    """For a query that starts with pci.bus_id, whose domain has eight digits here and four in sysfs."""
     # One card that has fallen off the bus fails the command, but the others are still listed.
-    rows = [line.split(", ") for line in output.text.splitlines()]
-    cards = [_card(*row) for row in rows if len(row) in (6, 7) and re.match(r"\w+:\w+:\w+\.\d$", row[0])]
+    listed = (line.split(", ") for line in output.text.splitlines())
+    return [[bus[-12:].lower(), *rest] for bus, *rest in listed if re.match(r"\w+:\w+:\w+\.\d$", bus)]
+
+
+def survey(machine: Machine) -> tuple[Nvidia, list[Card]]:
+    output = query(machine, f"{QUERY},compute_cap,memory.reserved")
+    if "not a valid field" in output.text:  # an old driver rejects the whole query
+        output = query(machine, QUERY)
+    cards = [_card(*row) for row in rows(output) if len(row) in (6, 8)]
     nvcc, toolkit = _newest_toolkit(machine)
     driver = cards[0].driver if cards else ""
     error = "" if output.ok else output.text.partition("\n")[0]
     return {"driver": driver, "error": error, "nvcc": nvcc, "toolkit": toolkit}, cards
 
 
-def _card(bus: str, uuid: str, name: str, mib: str, driver: str, display: str, capability: str = "") -> Card:
-    """Any value may be [N/A]. The PCI domain has eight digits here and four in sysfs."""
+def _card(
+    pci: str, uuid: str, name: str, mib: str, driver: str, display: str, capability: str = "", reserved: str = ""
+) -> Card:
+    """Any value may be [N/A]."""
     return Card(
-        pci=bus[-12:].lower(),
+        pci=pci,
         uuid=uuid if uuid.startswith("GPU-") else "",
         name=name,
-        memory=int(mib) * 2**20 if mib.isdigit() else 0,
+        memory=(int(mib) - (int(reserved) if reserved.isdigit() else 0)) * 2**20 if mib.isdigit() else 0,
         driver=driver,
         display=display == "Enabled",
         capability=capability if capability[:1].isdigit() else "",

@@ -1,18 +1,20 @@
 """Measure the applied plan beside the best single node and the stock recipe, in turns, through the HTTP API."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import mean
 from typing import Any
 
-from ...module_utils.errors import HerdError
+from ...module_utils.errors import HerdError, Refusal
 from ..planning.hardware import CPU, Node
 from ..planning.layers import MAX_OFFLOAD_DEVICES
 from ..planning.options import Options
 from ..planning.plan import Group, Layout, Request, Share, describe
 from ..planning.planner import best_single, candidates, speculating
-from . import measure, prompts
+from . import energy, measure, prompts
 from .replica import Allocator, Replica
 from .stage import Services, Stage
 
@@ -38,8 +40,13 @@ class Bench:
         self.stage, self.ports, self.plan, self.services, self.url = stage, ports, plan, services, url
         self.served = plan[0].served
         self.tokens = measure.answer_length(plan[0].group.decode_tps)
+        self.meter = energy.Meter(stage.cluster)
 
     def run(self, request: Request, nodes: Sequence[Node], rounds: int, every: bool) -> dict[str, Any]:
+        if self.served.kind == "embedding":
+            raise Refusal(
+                f"{self.served.name!r} is an embedding model, and `bench` times written tokens. Name another."
+            )
         plain = replace(request, options=Options())
         layouts: dict[str, Layout | None] = {
             "plan": tuple(replica.group for replica in self.plan),
@@ -68,7 +75,10 @@ class Bench:
         if self.stage.cluster.has_gateway:
             self.stage.wait(self.services)
             time.sleep(_GATEWAY_CHECK_SECONDS)
-        results = {name: layout and _summary(layout, runs[name], errors.get(name)) for name, layout in layouts.items()}
+        results = {
+            name: layout and _summary(layout, runs[name], errors.get(name), self.meter)
+            for name, layout in layouts.items()
+        }
         return {"model": self.served.name, "users": request.users, "rounds": rounds, "tokens": self.tokens, **results}
 
     def _turn(self, name: str, layout: Layout, users: int, index: int) -> dict[str, float]:
@@ -82,20 +92,26 @@ class Bench:
             self.stage, urls[0], self.served, prompts.BENCH[index % len(prompts.BENCH)], self.tokens
         )
         decode_tps = total_tps = mean(speeds.values())
+        each_user = [urls[user % len(urls)] for user in range(users)]
+        together = partial(measure.many_users, self.stage, each_user, self.served, self.tokens, (index + 1) * users)
         if users > 1:
-            each_user = [urls[user % len(urls)] for user in range(users)]
-            total_tps = measure.many_users(
-                self.stage, each_user, self.served, self.tokens, first_prompt=(index + 1) * users
-            )
-        return {"decode_tps": decode_tps, "total_tps": total_tps, **speeds}
+            total_tps = together()
+        turns = math.ceil(energy.SECONDS_OF_LOAD * total_tps / (users * self.tokens))
+        drawn = self.meter.measure(layout, partial(together, turns))
+        return {"decode_tps": decode_tps, "total_tps": total_tps, **drawn, **speeds}
 
 
-def _summary(layout: Layout, runs: Sequence[dict[str, float]], error: str | None) -> dict[str, Any]:
-    means = {key: mean(run[key] for run in runs) for key in runs[0]} if runs else {}
+def _summary(
+    layout: Layout, runs: Sequence[dict[str, float]], error: str | None, meter: energy.Meter
+) -> dict[str, Any]:
+    means = {key: mean(run[key] for run in runs if key in run) for key in (runs[0] if runs else ())}
     return {
         "layout": describe(layout),
         "decode_tps": means.pop("decode_tps", None),
         "total_tps": means.pop("total_tps", None),
+        "watts": means.pop("watts", None),
+        "tokens_per_joule": means.pop("tokens_per_joule", None),
+        "metered": meter.devices.get(layout, []),
         "decode_tps_by_kind": means,
         "predicted_decode_tps": None if layout[0].split == "stock" else layout[0].decode_tps,
         "runs": list(runs),

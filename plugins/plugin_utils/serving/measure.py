@@ -41,6 +41,12 @@ def _input_tps(answer: Mapping[str, Any]) -> float:
     return float(answer["usage"]["prompt_tokens"] / (answer["end"] - answer["start"]))
 
 
+def _warm_up(stage: Stage, requests: Sequence[dict[str, Any]], at_once: int = 1) -> None:
+    """Vulkan spends seconds on compiling shaders whenever a batch has a new size."""
+    if any(device["backend"] == "vulkan" for host in stage.cluster.nodes for device in host.engine["devices"]):
+        stage.send(requests, at_once)
+
+
 def greet(stage: Stage, urls: Sequence[str], served: Served, tokens: int) -> list[float]:
     """Prove that each head answers a real prompt, one after the other, and return their speeds."""
     # An image can take a CPU minutes, which a mere sign of life is not worth.
@@ -48,7 +54,10 @@ def greet(stage: Stage, urls: Sequence[str], served: Served, tokens: int) -> lis
     path, body = prompts.trial(served.name, kind, tokens)
     if served.kind == "embedding":
         return list(map(_input_tps, stage.send([{"url": url + path, "body": body} for url in urls])))
-    return list(map(_decode_tps, stage.send([{"url": url + path, "body": {**body, "stream": True}} for url in urls])))
+    requests = [{"url": url + path, "body": {**body, "stream": True}} for url in urls]
+    if tokens > _SIGN_OF_LIFE_TOKENS:
+        _warm_up(stage, requests)
+    return list(map(_decode_tps, stage.send(requests)))
 
 
 def one_user(stage: Stage, url: str, served: Served, texts: Mapping[str, str], tokens: int) -> dict[str, float]:
@@ -59,13 +68,16 @@ def one_user(stage: Stage, url: str, served: Served, texts: Mapping[str, str], t
     return dict(zip(kinds, map(_decode_tps, answers), strict=True))
 
 
-def many_users(stage: Stage, urls: Sequence[str], served: Served, tokens: int, first_prompt: int = 0) -> float:
-    """One request to each of `urls` at once: all their tokens, over the time until the last answer ends."""
+def many_users(
+    stage: Stage, urls: Sequence[str], served: Served, tokens: int, first_prompt: int = 0, turns: int = 1
+) -> float:
+    """One request to each of `urls` at once, `turns` times: all their tokens, over the time until the last ends."""
     requests = [
         _chat(url, served, prompts.for_user(first_prompt + index), tokens, ignore_eos=True, cache_prompt=False)
-        for index, url in enumerate(urls)
+        for index, url in enumerate([*urls] * turns)
     ]
-    answers = stage.send(requests, at_once=len(requests))
+    _warm_up(stage, requests[: len(urls)], at_once=len(urls))
+    answers = stage.send(requests, at_once=len(urls))
     seconds = max(answer["end"] for answer in answers) - min(answer["start"] for answer in answers)
     return float(sum(answer["timings"]["predicted_n"] for answer in answers) / seconds)
 

@@ -1,6 +1,12 @@
+import contextlib
+from typing import TYPE_CHECKING, Any
+
 import typer
 
 from ..options import AskBecomePass, AskVaultPass, Inventory, Json
+
+if TYPE_CHECKING:
+    from ..folder import Folder
 
 
 def doctor(
@@ -14,18 +20,37 @@ def doctor(
 
     from ..folder import Folder
     from ..host_report import host_lines
+    from ..limits import cluster_limits
     from ..output import print_json, say
     from ..runner import Runner
 
-    outcome = Runner(Folder.find(inventory), ask_become_pass, ask_vault_pass).run("doctor", tolerate_refusal=True)
+    folder = Folder.find(inventory)
+    outcome = Runner(folder, ask_become_pass, ask_vault_pass).run("doctor", tolerate_refusal=True)
     cluster, problems = outcome.value("ansible_facts")["llamaherd_cluster"], outcome.value("problems")
+    limits = cluster_limits(cluster, _served_models(folder))
     if as_json:
-        print_json({"ready": not problems, "problems": problems, "notices": outcome.warnings, **cluster})
+        print_json(
+            {"ready": not problems, "problems": problems, "notices": outcome.warnings, "limits": limits, **cluster}
+        )
     else:
         for name in cluster["hosts"]:
             heading, *details = host_lines(cluster, name)
             say(heading, "bold")
             say("\n".join([*details, ""]))
+        if limits:
+            say("What limits speed", "bold")
+            say("\n".join([*(f"  {text}" for text in limits), ""]))
         say(refusal_text(problems) if problems else "Nothing would stop `up`.", "red" if problems else "green")
     if problems:
         raise typer.Exit(2)
+
+
+def _served_models(folder: "Folder") -> dict[str, Any]:
+    """The applied plan's, if it can be read without another playbook."""
+    from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError
+
+    from ..view import View, cached_contacts
+
+    with contextlib.suppress(HerdError):  # the report says why the controller does not answer
+        return View(folder).models if cached_contacts(folder) else {}
+    return {}

@@ -1,0 +1,1 @@
+"""Observes a host. Nothing here changes it."""

@@ -1,0 +1,1 @@
+"""Load, memory, temperature, watts and throttling of each device."""

@@ -1,0 +1,82 @@
+"""The shell scripts that set caps and modes: now, at every boot, and back to how they were."""
+
+import json
+import shlex
+from dataclasses import replace
+
+from ...module_utils.node.runtimes import quoted
+from ...module_utils.probe.gpus import PCI_DEVICES
+from ...module_utils.probe.power import UNIT
+from ..remote import Remote
+from .decision import Decision, State
+
+UNIT_FILE = f"/etc/systemd/system/{UNIT}"
+
+_SETTERS = f"""#!/bin/sh
+PATH=$PATH:/usr/sbin:/sbin status=0
+# PCI WATTS PERSISTENCE_MODE
+nvidia() {{ nvidia-smi -i "$1" -pm "$3" >&2 && nvidia-smi -i "$1" -pl "$2" >&2; }}
+amd() {{ echo "$2"000000 > "$(ls {PCI_DEVICES}/"$1"/hwmon/hwmon*/power1_cap)"; }}
+# NAME NUMBER. Some changes ask whether to reboot, and no reboot is ours to allow.
+jetson() {{
+  is_set() {{ nvpmodel -q | grep -qxF "NV Power Mode: $1"; }}
+  is_set "$1" || echo no | nvpmodel -m "$2" >&2
+  is_set "$1" || {{ echo "To switch to $1, run 'sudo nvpmodel -m $2' there and let it reboot." >&2; false; }}
+}}
+"""
+_WRITE = """
+umask 022; mkdir -p "$1"; cd "$1"; shift
+while [ $# != 0 ]; do printf %s "$2" > new; sync new; mv new "$1"; shift 2; done
+"""
+_ENABLE = f"cat > {UNIT_FILE}; systemctl daemon-reload; systemctl -q enable {UNIT}"
+_DISABLE = f"[ ! -e {UNIT_FILE} ] || systemctl -q disable --now {UNIT}; rm -f {UNIT_FILE} /etc/systemd/system/*/{UNIT}"
+
+
+def script(state: State, first: str = "") -> str:
+    """Tries every setting, and fails if one did."""
+    calls = [[cap.vendor, cap.pci, str(cap.watts), str(int(cap.persistent))] for cap in state.caps.values()]
+    calls += [["jetson", *map(str, state.mode)]] if state.mode else []
+    return "\n".join([_SETTERS, first, *(f"{shlex.join(call)} || status=1" for call in calls), 'exit "$status"\n'])
+
+
+def unit(folder: str) -> str:
+    return f"""[Unit]
+Description=Power caps of llamaherd
+After=nvidia-persistenced.service
+RequiresMountsFor={quoted(folder)}
+StartLimitIntervalSec=infinity
+StartLimitBurst=24
+
+[Service]
+ExecStart=/bin/sh {quoted(f"{folder}/boot")}
+# A card's driver may still be loading.
+Restart=on-failure
+RestartSec=5
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def carry_out(host: Remote, decision: Decision) -> None:
+    """An original is on disk from before its first change until it is back, so a run may be cut short anywhere."""
+    folder, wanted = f"{host.data_dir}/power", decision.wanted
+    originals = State(
+        decision.released.caps | decision.originals.caps, decision.originals.mode or decision.released.mode
+    )
+    _write(host, folder, replace(decision, originals=originals))
+    host.shell(_ENABLE, stdin=unit(folder).encode()) if wanted.caps else host.shell(_DISABLE)
+    host.run(["sh", "-c", script(decision.now)])
+    if not wanted:
+        host.run(["rm", "-r", folder])
+    elif decision.released:
+        _write(host, folder, decision)
+
+
+def _write(host: Remote, folder: str, decision: Decision) -> None:
+    files = {
+        "restore": script(decision.originals, first=_DISABLE),
+        "record.json": json.dumps(decision.record, indent=1),
+        "boot": script(State(decision.wanted.caps)),  # nvpmodel keeps a mode by itself
+    }
+    host.shell(_WRITE, folder, *(part for file in files.items() for part in file))

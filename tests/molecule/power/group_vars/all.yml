@@ -1,0 +1,2 @@
+---
+power_gpu_watts: 90
