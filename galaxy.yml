@@ -1,0 +1,10 @@
+---
+namespace: llamaherd
+name: cluster
+version: 0.1.0
+description: Turn mismatched Linux machines into one llama.cpp service
+readme: README.md
+authors: [llamaherd]
+license_file: LICENSE
+tags: [infrastructure, linux]
+build_ignore: [".*", "*.tar.gz", ansible.cfg, benchmarks, dist, pyproject.toml, scripts, site.yml, src, tests]
