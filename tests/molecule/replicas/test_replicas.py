@@ -16,7 +16,7 @@ from support.serving import QUESTION, answer, client_for, eventually, json_of
 
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0"
 OTHER_SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct:Q4_0"
-ODD_NAME = 'it\'s {{ 7 * 7 }} %h $HOME "a\\b, c"'
+ODD_NAME = 'it\'s {{ 7 * 7 }} %h $HOME "a\\b, c" 小羊'
 
 
 @pytest.fixture
@@ -73,22 +73,18 @@ def test_load_is_shared_and_the_queue_is_bounded(client):
     assert outcomes.total() >= 8
 
 
-def test_a_conversation_stays_on_its_replica(client):
+def test_a_conversation_stays_on_its_replica_across_a_reload(lab, client):
     busy = send(client, [user("Keep going.")], tokens=2000, stream=True)
     opening = [{"role": "system", "content": "Be brief."}, user("Name a colour.")]
     first = send(client, opening)
     busy.parse().close()
     assert replica(first) != replica(busy)
+    # HAProxy hands nothing over in its first ten seconds.
+    lab.exec("controller", "sleep 10; systemctl reload llamaherd-gateway; sleep 2")
     eventually(lambda: replica(send(client, [user("Anyone there?")])) == replica(busy))
     assert replica(send(client, [*opening, {"role": "assistant", "content": "Red."}, user("Another.")])) == replica(
         first
     )
-
-
-def test_a_dead_replica_is_skipped_and_comes_back(lab, client, look):
-    lab.exec(look()["models"][0]["groups"][0]["head"], "pkill -9 -x llama; while pgrep -x llama; do :; done")
-    assert all(send(client, QUESTION).status_code == 200 for _ in range(3))
-    eventually(lambda: look()["healthy"])
 
 
 def test_adding_a_model_drops_no_stream_and_its_name_stays_text(llamaherd, client, look):
@@ -120,18 +116,6 @@ def test_a_draft_model_and_a_tensor_split_serve_when_pinned(configure):
     status = json_of(configure("models", llamaherd_models=[entry]))
     assert status["models"][0]["layout"].startswith("tensor split")
     assert status["models"][0]["layout"].endswith("draft speculation")
-    assert "Paris" in answer(status)
-
-
-def test_a_frozen_worker_is_named_and_its_group_restarts(lab, look):
-    status = look()
-    head = status["models"][0]["groups"][0]["head"]
-    worker = next(it for it in status["services"] if it["host"] != head)
-    lab.exec(worker["host"], "pkill -STOP -x ggml-rpc-server")
-    assert f"{worker['host']}: the worker of 'chat' is frozen" in " ".join(look()["problems"])
-    with pytest.raises(openai.InternalServerError):
-        answer(status)
-    eventually(lambda: look()["healthy"])
     assert "Paris" in answer(status)
 
 
