@@ -1,4 +1,8 @@
+import subprocess
+import sys
+
 import pytest
+from support.one_machine import CHECKOUT
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight import inventory
@@ -56,3 +60,10 @@ def test_a_value_that_the_gateway_cannot_use_is_refused(name, value):
     inventory.check_value("pi", name, defaults()[name])
     with pytest.raises(Refusal, match=name):
         inventory.check_value("pi", name, value)
+
+
+def test_the_page_of_variables_is_current():
+    page = subprocess.check_output([sys.executable, CHECKOUT / "scripts" / "document-variables"], text=True)
+    assert (CHECKOUT / "docs" / "variables.md").read_text() == page, (
+        "Run scripts/document-variables > docs/variables.md"
+    )
