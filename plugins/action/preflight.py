@@ -38,6 +38,7 @@ class ActionModule(ClusterAction):
             "k3s": self._k3s(hosts, settings, {it.name for it in members if it.visited}),
             "absent": roll.absent,
             "untouched": roll.untouched + without_python * self.check_mode,  # no module can run on those yet
+            "without_python": without_python,
             "vacating": [name for name in applied.get("services", {}) if self._can_be_vacated(name, roll)],
             "departed": roll.departed,
         }

@@ -23,9 +23,7 @@ def health(view: View) -> dict[str, Any]:
     if not view.models or (not is_local and not view.plan["serving"]) or (is_local and problems):
         problems = ["Nothing is being served. Start it with `llamaherd up`."]
     elif any(report.get("measuring") for report in reports.values()):
-        problems = (
-            [*problems, "A run or a batch job has paused the service. It comes back by itself."] if problems else []
-        )
+        problems += ["A run or a batch job has paused the service. It comes back by itself."] * bool(problems)
     elif not is_local and not view.overview["gateway"].get("up"):
         problems.append(f"{view.controller.name}: the gateway is not running. Start it with `llamaherd up`.")
     problems += [

@@ -13,7 +13,7 @@ def vacate(runner: Runner, may_stop: bool, tags_if_down: str, **nodes: Any) -> N
     """A cluster that is down stays down. So does one that cannot serve without the nodes, if the user agrees."""
     if runner.folder.is_local:
         raise Refusal("This machine is the only node. Stop it with `llamaherd down`, or name a cluster with -i FOLDER.")
-    if View(runner.folder).plan.get("serving"):
+    if View(runner.folder, runner).plan.get("serving"):
         outcome = runner.run("site", tolerate_refusal=True, **nodes)
         if not outcome.refused:
             return

@@ -11,8 +11,7 @@
     file: python.yml
     apply:
       tags: [always]
-  when: >-
-    ansible_play_hosts | map('extract', hostvars, ['ansible_facts', 'llamaherd_visit', 'needs_python']) is any
+  when: ansible_facts.llamaherd_cluster.without_python | length > 0 and not ansible_check_mode
 
 - name: Use the Python that was found
   ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
