@@ -54,7 +54,6 @@ class Hardware(TypedDict):
     """Tells which hosts are containers on the same cores."""
 
     boot_id: str
-    cpus: list[int]
 
 
 class Jetson(TypedDict):
@@ -109,6 +108,7 @@ class Probe(TypedDict):
     arch: str
     os: Os
     systemd: bool
+    has_service_user: bool
     kernel: Kernel
     machine: Hardware
     cpu: Cpu

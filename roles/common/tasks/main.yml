@@ -15,3 +15,4 @@
     home: /nonexistent
     create_home: false
     shell: /usr/sbin/nologin
+  when: not __common_host.has_service_user

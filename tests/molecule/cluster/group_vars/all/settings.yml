@@ -1,1 +1,2 @@
+---
 gateway_web_chat: false
