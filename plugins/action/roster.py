@@ -4,6 +4,7 @@ from typing import Any
 
 from ..module_utils.errors import HerdError
 from ..plugin_utils.action import ClusterAction
+from ..plugin_utils.batch.follow import refuse_during_job
 from ..plugin_utils.kubernetes.kubectl import Kubectl
 from ..plugin_utils.kubernetes.removal import remove_nodes
 from ..plugin_utils.preflight import roster
@@ -15,6 +16,7 @@ class ActionModule(ClusterAction):
         applied, departed = self.state.read(converge.RECORD) or {}, self.cluster["departed"]
         is_outdated = applied.get("absent", {}) != self.cluster["absent"]  # only if this run has made no plan
         if is_outdated and not self.check_mode:
+            refuse_during_job(self.remote(self.controller))  # which would go on using a paused node
             self.state.write(converge.RECORD, {**applied, "absent": self.cluster["absent"]})
         notices = self._forget(departed) if departed and not self.check_mode else []
         return {"changed": is_outdated or bool(departed), "notices": notices}
