@@ -101,6 +101,7 @@ def test_nfs_is_used_where_both_kernels_have_it(member):
         (PC, {"llamaherd_address": "10.9.9.9"}, "Give one of its own (10.0.0.2)"),
         (PC, {"llamaherd_address": "127.0.0.1"}, "cannot reach it on 127.0.0.1"),
         (PC + Parts({"/etc/fstab": "UUID=1 /var/lib/llamaherd ext4 nofail"}), {}, "nothing is mounted at"),
+        (PC, {"llamaherd_data_dir": "/srv/it's"}, "has a quote or a backslash"),
         (MACHINES["nano"], {"llama_cpp_backend": "cuda"}, "CUDA 10.2 is too old"),
     ],
 )

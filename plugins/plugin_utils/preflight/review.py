@@ -125,6 +125,8 @@ class Review:
         if member.managed:
             if not probe["systemd"]:
                 self.problems.add(name, ["systemd is not running, and the services need it. Boot with systemd."])
+            if set(member.settings["llamaherd_data_dir"]) & set("'\"\\"):
+                self.problems.add(name, ["llamaherd_data_dir has a quote or a backslash, which systemd refuses."])
             nfs = "nfs" in self.routes.values() if is_controller else self.routes[name] == "nfs"
             missing = packages.missing(probe, backends, is_controller, is_node, nfs)
         elif is_node:
