@@ -21,6 +21,7 @@ class Watch:
         self.count = 0  # rates need two samples
         self.error = ""  # why it has ended
         self.heard = time.monotonic()
+        # Through a shell, so that a missing program fails on this machine as it does over SSH.
         self._process = remote.start(["sh", "-c", '"$0" watch', remote.node_program])
         request = json.dumps({"seconds": seconds, "key": key}).encode() + b"\n"
         threading.Thread(target=self._follow, args=(request,), daemon=True).start()
@@ -54,7 +55,7 @@ class Watch:
             self.error = f"{self.remote.name}: it has stopped reporting"
         except HerdError as error:
             advice = "" if isinstance(error, Unreachable) else ". `llamaherd up` installs what it lacks."
-            self.error = f"{str(error).splitlines()[0].rstrip('.')}{advice}"
+            self.error = f"{str(error).splitlines()[-1].rstrip('.')}{advice}"
 
 
 def wait_for(watches: Iterable[Watch], samples: int, seconds: float) -> None:

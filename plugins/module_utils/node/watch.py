@@ -32,7 +32,7 @@ def watch(home: Home, seconds: float, key: str = "") -> None:
             heads = [
                 service
                 for name, service in home.services().items()
-                if key and service["role"] == "head" and status["services"].get(name, {}).get("state") == "ready"
+                if key and status["services"].get(name, {}).get("state") == "ready" and service.get("role") == "head"
             ]
             sample = {
                 **status,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from ...module_utils.errors import Refusal
 from ..remote import Remote
 from ..store import Store
+from ..transfer import free_bytes
 from ..units import MIB, size_text
 from .node import Node
 from .recipes import Component
@@ -14,7 +15,6 @@ from .recipes import Component
 _BASE = 400 * MIB
 # MiB of a private package with all that it brings, and of those libraries that are packed with the component.
 _PACKAGES = {"gcc": (750, 30), "cmake": (200, 0), "shaderc": (100, 0), "cuda-nvcc": (1450, 830), "nccl": (760, 750)}
-_FREE = 'while [ ! -e "$1" ]; do set -- "$(dirname "$1")"; done; df -Pk "$1" | awk \'NR == 2 {print $4}\''
 
 
 def _private(component: Component) -> list[tuple[int, int]]:
@@ -61,7 +61,7 @@ def check(
             problems.append(_shortage(node.remote, job, node.remote.data_dir, needed, free, "llamaherd_data_dir"))
     if builds:
         needed = _BASE + sum(_result_bytes(component) for component, _ in builds)
-        if needed > (free := 1024 * int(store.host.shell(_FREE, store.folder))):
+        if needed > (free := free_bytes(store.host, store.folder)):
             problems.append(
                 _shortage(store.host, "keeping the builds", store.folder, needed, free, "llamaherd_store_dir")
             )
