@@ -50,7 +50,10 @@ def served(model, cards, gib, hosts=("a",), shared=False, **options):
     ("models", "words"),
     [
         (served(DENSE_8B, 1, 24), "a/CUDA0 reads through its 4"),
-        (served(DENSE_70B, 8, 6.5, split="layer"), "8 devices take turns in a layer split, so a load of about 12%"),
+        (
+            served(DENSE_70B, 8, 8, split="layer", devices=[f"a/CUDA{n}" for n in range(8)]),
+            "8 devices take turns in a layer split, so a load of about 12%",
+        ),
         (served(DENSE_70B, 2, 32, split="tensor"), "the bus between them"),
         (served(DENSE_70B, 1, 24), "layers run on a CPU, and a GPU waits"),
         (served(EXPERTS_30B, 1, 8), "the experts of"),
