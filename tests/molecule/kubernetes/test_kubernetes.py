@@ -152,7 +152,7 @@ def test_an_abandoned_trial_gives_way_to_the_pods_without_the_api(lab, look):
     node = replace(lab.remote("node2"), data_dir="/var/lib/llamaherd")
     lab.remote("controller").run(["systemctl", "stop", "k3s"])
     try:
-        node.node("apply", runtime="kubernetes", services=[], commit=False, check=False)
+        node.node("apply", runtime="kubernetes", services=[], commit=False, check=False, spare=[])
         assert engines(lab)[1] == []
         eventually(lambda: engines(lab)[1] == ["pod"] and knows_paris(look), 240)
     finally:
