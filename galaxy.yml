@@ -1,7 +1,7 @@
 ---
 namespace: llamaherd
 name: cluster
-version: 0.1.0
+version: 0.2.0
 description: Turn mismatched Linux machines into one llama.cpp service
 readme: README.md
 authors: [llamaherd]
