@@ -50,8 +50,12 @@ def context_of(status):
     return status["models"][0]["context"]
 
 
+def engine_of(lab):
+    return lab.exec("node1", f"readlink -f {DATA}/llama.cpp/current").stdout.strip()
+
+
 def stand_in_source(lab, folder, last_step):
-    engine = lab.exec("node1", f"readlink -f {DATA}/llama.cpp/current").stdout.strip()
+    engine = engine_of(lab)
     make = f"mkdir -p bin; cp -P {engine}/l* {engine}/ggml-rpc-server bin; {last_step}"
     rpc = "add_custom_target(rpc ALL COMMAND sh -e ${CMAKE_SOURCE_DIR}/make.sh WORKING_DIRECTORY ${CMAKE_BINARY_DIR})"
     files = {"CMakeLists.txt": STAND_IN, "make.sh": make, "ggml/CMakeLists.txt": "", "tools/rpc/CMakeLists.txt": rpc}
@@ -143,7 +147,8 @@ def test_killed_in_mid_build(lab, look, serve, tmp_path):
 @pytest.mark.usefixtures("usual_source_afterwards")
 def test_a_revision_that_cannot_serve_gives_way_to_the_previous(lab, llamaherd, look, tmp_path):
     before = look()
-    stand_in_source(lab, tmp_path, "printf '#!/bin/sh\\ncase $* in *--port*) echo broken; exit 3; esac' > bin/llama")
+    (tmp_path / "llama").write_text(f'#!/bin/sh\ncase $* in *--port*) exit 3; esac; exec {engine_of(lab)}/llama "$@"')
+    stand_in_source(lab, tmp_path, 'cat "$(dirname "$0")/llama" > bin/llama')
     result = llamaherd("up")
     assert result.returncode == 1, result.stderr
     assert "exited with status 3" in result.stderr
