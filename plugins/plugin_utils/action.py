@@ -64,8 +64,14 @@ class ClusterAction(ActionBase):
     def hosts_in_play(self) -> list[str]:
         """The hosts that --limit leaves us free to change."""
         # Not ansible_play_hosts: when a run_once task fails and is rescued, that loses every host but one.
-        untouched = self.task_vars.get("ansible_facts", {}).get("llamaherd_cluster", {}).get("untouched", [])
-        return [str(name) for name in self.task_vars["ansible_play_hosts_all"] if name not in untouched]
+        away = self.hosts_away
+        return [str(name) for name in self.task_vars["ansible_play_hosts_all"] if name not in away]
+
+    @property
+    def hosts_away(self) -> list[str]:
+        """The hosts that preflight, if it has run, has told this run to go without."""
+        cluster = self.task_vars.get("ansible_facts", {}).get("llamaherd_cluster", {})
+        return [str(name) for name in (*cluster.get("untouched", []), *cluster.get("departed", []))]
 
     def group(self, name: str) -> list[str]:
         return [str(host) for host in self.task_vars["groups"].get(name, [])]

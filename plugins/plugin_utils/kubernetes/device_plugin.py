@@ -112,7 +112,7 @@ def advertised(node: Object) -> int:
 
 
 def converge(kubectl: Kubectl, wanted: Mapping[str, GpuNode], image: str) -> bool:
-    """`wanted` is by node name. Succeeds only when each of them offers its cards times its slices."""
+    """`wanted` is by node name. Succeeds only when each that is present offers its cards times its slices."""
     changed = kubectl.sync(part(wanted.values(), image))
     for name, node in kubectl.nodes().items():
         config = wanted[name].sharing.name if name in wanted else None
@@ -128,7 +128,7 @@ def converge(kubectl: Kubectl, wanted: Mapping[str, GpuNode], image: str) -> boo
             f"{it.host}: it advertises {count} of {GPU}, not {it.cards * it.sharing.slices} "
             f"({it.cards} x {it.sharing.slices} slices). Check nvidia-smi there, and the plugin's log."
             for name, it in wanted.items()
-            if (count := advertised(nodes.get(name, {}))) != it.cards * it.sharing.slices
+            if name not in kubectl.away and (count := advertised(nodes.get(name, {}))) != it.cards * it.sharing.slices
         )
 
     if wanted and not kubectl.check_mode and (found := kubectl.wait(trouble)):

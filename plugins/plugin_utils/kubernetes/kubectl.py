@@ -10,6 +10,7 @@ from ...module_utils.errors import HerdError
 from ...module_utils.probe.k3s import BINARY
 from ..digest import digest
 from ..remote import Remote
+from .membership import node_name
 
 if TYPE_CHECKING:
     from ..action import ClusterAction
@@ -50,6 +51,7 @@ class Kubectl:
     server: Remote
     wait_seconds: float
     check_mode: bool = False
+    away: Collection[str] = ()  # nodes that may be switched off, so that nothing may wait for them
 
     @classmethod
     def of(cls, action: "ClusterAction") -> "Kubectl | None":
@@ -59,7 +61,8 @@ class Kubectl:
         if not servers:
             return None
         server = next((name for name in servers if name in action.hosts_in_play), servers[0])
-        return cls(action.remote(server), action.setting(action.controller, "k3s_wait_seconds"), action.check_mode)
+        seconds, away = action.setting(action.controller, "k3s_wait_seconds"), set(map(node_name, action.hosts_away))
+        return cls(action.remote(server), seconds, action.check_mode, away)
 
     def run(self, *arguments: str, objects: Sequence[Object] = ()) -> str:
         listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}).encode() if objects else b""
@@ -80,8 +83,10 @@ class Kubectl:
 
     def delete(self, objects: Sequence[Object]) -> None:
         """Return when the pods of Deployments have gone too."""
-        cascade = "foreground" if any(it["kind"] == "Deployment" for it in objects) else "background"
-        self.run("delete", f"--cascade={cascade}", "--ignore-not-found", "--timeout=60s", objects=objects)
+        awaited = [it for it in objects if it["kind"] == "Deployment" and _node_of(it) not in self.away]
+        for cascade, some in (("foreground", awaited), ("background", [it for it in objects if it not in awaited])):
+            if some:
+                self.run("delete", f"--cascade={cascade}", "--ignore-not-found", "--timeout=60s", objects=some)
 
     def existing(self, part: Part) -> list[Object]:
         return self.get(",".join(part.kinds), "--all-namespaces", f"--selector={PART_LABEL}={part.name}")
@@ -131,6 +136,10 @@ class Kubectl:
 def is_true(it: Object, condition: str) -> bool:
     conditions = it.get("status", {}).get("conditions") or []
     return any(each["type"] == condition and each["status"] == "True" for each in conditions)
+
+
+def _node_of(deployment: Object) -> str:
+    return str(deployment["spec"]["template"]["spec"].get("nodeSelector", {}).get("kubernetes.io/hostname", ""))
 
 
 def _key(it: Object) -> tuple[str, str, str]:

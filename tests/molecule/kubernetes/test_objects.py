@@ -82,9 +82,11 @@ def test_the_device_plugin_succeeds_only_with_cards_times_slices(kubectl):
         status = json.dumps({"status": {key: {"nvidia.com/gpu": count} for key in ("capacity", "allocatable")}})
         kubectl.run("patch", "node", *GPU_NODES, "--subresource=status", "--type=merge", f"--patch={status}")
 
+    def nodes_with(slices):
+        return {name: GpuNode(name, 2, Sharing(slices)) for name in GPU_NODES}
+
     def converge(slices):
-        wanted = {name: GpuNode(name, 2, Sharing(slices)) for name in GPU_NODES}
-        return device_plugin.converge(replace(kubectl, wait_seconds=1), wanted, NO_IMAGE)
+        return device_plugin.converge(replace(kubectl, wait_seconds=1), nodes_with(slices), NO_IMAGE)
 
     def plugins():
         found = kubectl.existing(device_plugin.part([], NO_IMAGE))
@@ -95,6 +97,7 @@ def test_the_device_plugin_succeeds_only_with_cards_times_slices(kubectl):
             converge(4)
         labelled = kubectl.get("nodes", "--selector=nvidia.com/gpu.present=true")
         assert [it["metadata"]["name"] for it in labelled] == GPU_NODES
+        assert not device_plugin.converge(replace(kubectl, away=GPU_NODES), nodes_with(4), NO_IMAGE)
         advertise("8")
         assert not converge(4)
         with pytest.raises(HerdError, match=r"advertises 8 of nvidia\.com/gpu, not 4"):

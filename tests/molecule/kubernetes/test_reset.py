@@ -1,8 +1,9 @@
-"""Taking k3s off its hosts. This ends the cluster, so the file's name must stay the last in the folder."""
+"""Losing a node, and taking k3s off its hosts. This ends the cluster, so this file must stay the last."""
 
 import yaml
 from support import k3s_lab
-from support.serving import answer
+from support.faults import switched_off
+from support.serving import answer, eventually, json_of
 
 VOLUME = "/var/lib/rancher/k3s/storage/pvc/data"
 LEFTOVERS = """
@@ -20,12 +21,18 @@ def leftovers(lab, host):
     return lab.remote(host).run(["sh", "-c", "sh 2> /dev/null; :"], LEFTOVERS.encode()).decode()
 
 
-def test_a_node_that_is_reset_leaves_kubernetes_and_the_model_goes_on(lab, look, llamaherd):
+def test_the_pods_of_a_dead_node_do_not_hold_up_the_new_plan(lab, llamaherd):
     file = lab.folder / "group_vars/all/models.yml"
     variables = yaml.safe_load(file.read_text())
     del variables["llamaherd_models"][0]["plan"]
     file.write_text(yaml.safe_dump(variables))
-    assert "kube" in leftovers(lab, "node2")
+    with switched_off(lab, "node2"):
+        status = json_of(llamaherd("up", "--json"))
+    assert [(it["host"], it["in_pod"]) for it in status["services"]] == [("node1", True)]
+
+
+def test_a_node_that_is_reset_leaves_kubernetes_and_the_model_goes_on(lab, look, llamaherd):
+    assert eventually(lambda: "kube" in leftovers(lab, "node2"))
     result = llamaherd("reset", "--limit=node2", "--yes")
     assert result.returncode == 0, result.stderr
     assert (list(k3s_lab.kubectl(lab).nodes()), leftovers(lab, "node2")) == (["controller", "node1"], "")
