@@ -51,11 +51,13 @@ class ActionModule(ClusterAction):
             result["ansible_facts"] = {"llamaherd_cluster": cluster}
         if problems:
             return {**result, "failed": True, "refused": True, "msg": refusal_text(problems)}
-        if locks:
+        if locks and not self.check_mode:
             self.hold_lock()
-        if locks and not self.check_mode and not without_python:
-            # Notes of what was seen, not a setting of any host, so this never counts as a change.
-            self.state.write(roster.RECORD, {"hosts": {**{name: recorded[name] for name in roll.departed}, **hosts}})
+            if self._read(converge.RECORD) != applied:
+                raise Refusal(f"{self.controller}: another run has just changed this cluster. Run this again.")
+            if not without_python:  # notes of what was seen, so they never count as a change
+                departed = {name: recorded[name] for name in roll.departed}
+                self.state.write(roster.RECORD, {"hosts": {**departed, **hosts}})
         return result
 
     def _roll(self, settings: dict[str, Any], recorded: dict[str, Any], applied: dict[str, Any]) -> roster.Roster:

@@ -20,7 +20,6 @@ class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
         self.hold_lock()
         runtime, failures = self.setting(self.controller, "inference_runtime"), []
-
         applied = self.state.read(converge.RECORD) or {}
 
         def stop(remote: Remote) -> bool:

@@ -142,6 +142,16 @@ def test_the_service_comes_back_when_a_benchmark_is_killed(lab, look):
     eventually(lambda: look()["healthy"] and not lab.exec("node2", "pgrep -x ggml-rpc-server").stdout)
 
 
+def test_a_paused_controller_keeps_the_gateway_and_neither_move_measures(lab, llamaherd, look):
+    before, paused = look(), llamaherd("pause", "controller", "--json")
+    assert {it["host"] for it in json_of(paused)["services"]} == {"node2"}
+    assert not lab.exec("controller", "pgrep -x llama").stdout
+    assert "Paris" in answer(look())
+    resumed = llamaherd("resume", "controller", "--json")
+    assert json_of(resumed)["models"][0]["groups"] == before["models"][0]["groups"]
+    assert "trying" not in paused.stderr + resumed.stderr
+
+
 def test_with_a_public_address_the_gateway_hides_behind_a_tunnel(lab, llamaherd):
     # The address only has to be on an interface; nothing is ever sent to it.
     lab.exec("controller", "ip address add 192.0.0.9/32 dev eth0")
