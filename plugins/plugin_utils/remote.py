@@ -50,9 +50,7 @@ class Remote:
             env={**os.environ, **self.env},
         )
         if asks_password:
-            assert process.stdin
-            process.stdin.write(f"{self.sudo_password}\n{_INPUT_FOLLOWS}\n".encode())
-            process.stdin.flush()
+            _send_line(process, f"{self.sudo_password}\n{_INPUT_FOLLOWS}")
         return process
 
     def finish(self, process: subprocess.Popen[bytes], stdin: bytes = b"", timeout: float | None = None) -> bytes:
@@ -92,20 +90,24 @@ class Remote:
         return json.loads(self.run([self.node_program, verb], json.dumps(request).encode(), timeout))
 
 
+def _send_line(process: subprocess.Popen[bytes], text: str) -> None:
+    """Unbuffered. If the command has ended already, `finish` says why."""
+    assert process.stdin
+    with contextlib.suppress(BrokenPipeError):
+        os.write(process.stdin.fileno(), f"{text}\n".encode())
+
+
 def all_or_none(commands: Sequence[tuple[Remote, Sequence[str], Any]]) -> None:
     """Run commands, each with a JSON input. They start once all are ready, and from then on need no connection."""
     processes = [remote.start(["sh", "-ec", _WHEN_TOLD, "sh", *argv]) for remote, argv, _ in commands]
     try:
         for (remote, _, request), process in zip(commands, processes, strict=True):
-            assert process.stdin
             assert process.stdout
-            with contextlib.suppress(BrokenPipeError):  # finish says why
-                os.write(process.stdin.fileno(), f"{json.dumps(request)}\n".encode())
+            _send_line(process, json.dumps(request))
             if not process.stdout.readline():
                 remote.finish(process)
         for process in processes:
-            assert process.stdin
-            os.write(process.stdin.fileno(), b"\n")
+            _send_line(process, "go")
         for (remote, _, _), process in zip(commands, processes, strict=True):
             remote.finish(process)
     finally:
