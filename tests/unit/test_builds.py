@@ -134,17 +134,26 @@ def test_the_store_keeps_what_is_in_use_and_the_last_used_of_the_rest(tmp_path):
     store = Store(Remote("controller"), str(tmp_path))
     keys = ["builds/cpu-wanted", "builds/cpu-old", "sources/llama.cpp", "builds/cpu-recent"]
     for age, key in enumerate(keys):
-        store.write(f"{key}.json", {"name": f"{key}-0123.tar"})
-        (tmp_path / f"{key}-0123.tar").write_bytes(bytes(100))
-        os.utime(tmp_path / f"{key}-0123.tar", (age, age))
+        store.write(f"{key}.json", {"name": f"{key}-0123456789ab.tar"})
+        (tmp_path / f"{key}-0123456789ab.tar").write_bytes(bytes(100))
+        os.utime(tmp_path / f"{key}-0123456789ab.tar", (age, age))
 
     def left():
         return sorted(file.name.split(".")[0] for file in tmp_path.glob("*/*"))
 
     pruning.prune_store(store, {"cpu-wanted"}, cap=150)
-    assert left() == ["cpu-recent", "cpu-recent-0123", "cpu-wanted", "cpu-wanted-0123"]
+    assert left() == ["cpu-recent", "cpu-recent-0123456789ab", "cpu-wanted", "cpu-wanted-0123456789ab"]
     pruning.prune_store(store, set(), cap=150)  # the oldest file, but it was needed last
-    assert left() == ["cpu-wanted", "cpu-wanted-0123"]
+    assert left() == ["cpu-wanted", "cpu-wanted-0123456789ab"]
+
+
+def test_pruning_leaves_the_users_own_files_in_the_store(tmp_path):
+    theirs = [tmp_path / name for name in ("sources/linux-6.1.tar.gz", "builds/game/data.pak")]
+    for file in theirs:
+        file.parent.mkdir(parents=True)
+        file.write_bytes(bytes(100))
+    pruning.prune_store(Store(Remote("controller"), str(tmp_path)), set(), cap=0)
+    assert all(file.exists() for file in theirs)
 
 
 def test_one_node_builds_the_server_last():

@@ -17,9 +17,11 @@ for file in * started/*; do
     case " lock quick.cmake started $* " in *" ${file%%.*} "* | *" $file "*) ;; *) rm -rf "$file" ;; esac
 done
 """
-_LIST = """
+# Only names of our own shape: the store may be a disk on which its owner keeps sources too.
+_LIST = r"""
 cd "$1" 2> /dev/null || exit 0
-find builds sources -type f ! -name '*.json' -printf '%T@ %s %p\\n' 2> /dev/null || :
+ours='(builds/[a-z]+-[0-9a-z]+|sources/llama\.cpp)-[0-9a-f]{12}\.tar(\.gz)?(\.[0-9a-f]{12}\.part)?'
+find builds sources -type f -regextype egrep -regex "$ours" -printf '%T@ %s %p\n' 2> /dev/null || :
 """
 # A record goes before its archive, so that none ever names a file that is gone.
 _REMOVE = """

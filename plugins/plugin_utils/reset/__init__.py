@@ -14,8 +14,12 @@ DATA = (
 )
 NOTICE = "notice: "
 RESULTS = ("batches",)
-_DIGEST = "[0-9a-f]" * 16
-STORE = (f"models/{_DIGEST}", f"models/{_DIGEST}.json", f"downloads/{_DIGEST}", "sources", "builds", "k3s", "web-chat")
+_SHORT, _LONG = "[0-9a-f]" * 12, "[0-9a-f]" * 16
+STORE = (
+    *(f"models/{_LONG}", f"models/{_LONG}.json", f"downloads/{_SHORT}", f"k3s/{_LONG}", f"web-chat/{_SHORT}.tar*"),
+    *(f"builds/*-{_SHORT}.json", f"builds/*-{_SHORT}-{_SHORT}.tar*"),
+    *(f"sources/{_SHORT}.json", f"sources/llama.cpp-{_SHORT}.tar.gz*"),
+)
 
 _PRELUDE = """
 dry_run=$1 data=$2 mark=$3; shift 3
@@ -26,7 +30,7 @@ cd "$data" 2> /dev/null || exit 0
 for name in $*; do
     if [ -e "$name" ] && found "$data/$name"; then rm -rf --one-file-system "$name"; fi
 done
-[ "$dry_run" ] || { rm -f lock; rmdir bin models downloads "$data" 2> /dev/null || :; }
+[ "$dry_run" ] || { rm -f lock; rmdir bin models downloads k3s web-chat builds sources "$data" 2> /dev/null || :; }
 """
 
 
