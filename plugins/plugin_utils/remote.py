@@ -50,7 +50,7 @@ class Remote:
             env={**os.environ, **self.env},
         )
         if asks_password:
-            _send_line(process, f"{self.sudo_password}\n{_INPUT_FOLLOWS}")
+            send_line(process, f"{self.sudo_password}\n{_INPUT_FOLLOWS}")
         return process
 
     def finish(self, process: subprocess.Popen[bytes], stdin: bytes = b"", timeout: float | None = None) -> bytes:
@@ -90,7 +90,7 @@ class Remote:
         return json.loads(self.run([self.node_program, verb], json.dumps(request).encode(), timeout))
 
 
-def _send_line(process: subprocess.Popen[bytes], text: str) -> None:
+def send_line(process: subprocess.Popen[bytes], text: str) -> None:
     """Unbuffered. If the command has ended already, `finish` says why."""
     assert process.stdin
     with contextlib.suppress(BrokenPipeError):
@@ -103,11 +103,11 @@ def all_or_none(commands: Sequence[tuple[Remote, Sequence[str], Any]]) -> None:
     try:
         for (remote, _, request), process in zip(commands, processes, strict=True):
             assert process.stdout
-            _send_line(process, json.dumps(request))
+            send_line(process, json.dumps(request))
             if not process.stdout.readline():
                 remote.finish(process)
         for process in processes:
-            _send_line(process, "go")
+            send_line(process, "go")
         for (remote, _, _), process in zip(commands, processes, strict=True):
             remote.finish(process)
     finally:

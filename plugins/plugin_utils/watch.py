@@ -9,7 +9,7 @@ from typing import Any
 
 from ..module_utils.errors import HerdError
 from .planning.hardware import CPU
-from .remote import Remote, Unreachable
+from .remote import Remote, Unreachable, send_line
 
 Sample = dict[str, Any]
 
@@ -23,7 +23,7 @@ class Watch:
         self.heard = time.monotonic()
         # Through a shell, so that a missing program fails on this machine as it does over SSH.
         self._process = remote.start(["sh", "-c", '"$0" watch', remote.node_program])
-        request = json.dumps({"seconds": seconds, "key": key}).encode() + b"\n"
+        request = json.dumps({"seconds": seconds, "key": key})
         threading.Thread(target=self._follow, args=(request,), daemon=True).start()
 
     @property
@@ -36,13 +36,10 @@ class Watch:
         with contextlib.suppress(PermissionError):  # a local sudo
             self._process.terminate()
 
-    def _follow(self, request: bytes) -> None:
+    def _follow(self, request: str) -> None:
         process = self._process
-        assert process.stdin
         assert process.stdout
-        with contextlib.suppress(BrokenPipeError):  # its own message says more
-            process.stdin.write(request)
-            process.stdin.flush()
+        send_line(process, request)
         for line in process.stdout:
             if self.error:
                 process.stdout.close()

@@ -5,10 +5,11 @@ import subprocess
 from pathlib import Path
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.contacts import Contacts
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.digest import digest
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
 
-from .folder import user_cache
+from .folder import Folder, user_cache
 
 
 def open_tunnel(remote: Remote, port: int, address: str = "127.0.0.1", wanted_port: int = 0) -> int:
@@ -34,6 +35,12 @@ def open_tunnel(remote: Remote, port: int, address: str = "127.0.0.1", wanted_po
 def close_tunnels(remote: Remote) -> None:
     for control in _controls(remote, "*"):
         _ssh(remote, control, "-O", "exit")
+
+
+def close_every_tunnel(folder: Folder) -> None:
+    if contacts := Contacts.load(folder.cache, newer_than=0):
+        for host in contacts.ssh:
+            close_tunnels(contacts.remote(host))
 
 
 def _folder() -> Path:

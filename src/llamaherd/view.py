@@ -64,10 +64,10 @@ class View:
         files = [path for _, service in self.services() for path in (service["argv"][0], *service["files"])]
         return bool(self.overview["committed"]) and all(map(os.path.exists, files))
 
-    def find_model(self, model: str | None) -> str | None:
-        """The served name for a model as it was typed; without one, the first model's."""
-        if model is None or model in self.models:
-            return model or next(iter(self.models), None)
+    def find_model(self, model: str) -> str | None:
+        """The served name for a model as it was typed."""
+        if model in self.models:
+            return model
         from .library import Library
 
         return next(iter(Library(self).served_names(model)), None)

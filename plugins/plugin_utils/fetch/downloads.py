@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ...module_utils import download
 from ..meter import Meter
+from ..remote import send_line
 from ..store import Store
 from ..transfer import File, used_bytes
 from .origin import Origin, patience
@@ -75,7 +76,5 @@ class Download:
         files = [asdict(file) for file in self.origin.files]
         job = {"folder": self.folder, "files": files, "timeout": patience(), "background": background}
         process = host.start([self.python, "-I", script])
-        assert process.stdin
-        process.stdin.write(json.dumps(job).encode() + b"\n")
-        process.stdin.flush()
+        send_line(process, json.dumps(job))
         return process

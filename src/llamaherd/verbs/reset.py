@@ -22,8 +22,8 @@ def reset(
     from ..folder import Folder
     from ..output import agreed, print_json, say
     from ..runner import Runner
+    from ..tunnel import close_every_tunnel
     from ..vacating import vacate
-    from .down import close_every_tunnel
 
     if limit is not None and (models or not limit.strip(", ")):
         raise Refusal("--limit needs the names of nodes, and goes without --models: the store is on the controller.")
