@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.answers import output_record
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.prompts import LONGEST_LINE, read_requests
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.prompt_files import LONGEST_LINE
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.prompts import preview, read_requests
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.task import Task, job_entry
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import WantedModel
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Served
@@ -38,12 +39,12 @@ def texts(requests):
         ("a.txt", "\ufeff\r\n Hello, café \r\n\r\nWhy; and how?"),
         ("a", "Hello, café\rWhy; and how?\r"),
         ("a.jsonl", '\ufeff{"prompt": "Hello, café"}\r\n\r\n\ufeff{"prompt": "Why; and how?"}'),
-        ("a.txt", '{"prompt": "Hello, café"}\n{"messages": [{"role": "user", "content": "Why; and how?"}]}'),
+        ("a.ndjson", '{"prompt": "Hello, café"}\n{"messages": [{"role": "user", "content": "Why; and how?"}]}'),
         ("a.csv", 'prompt\n"Hello, café"\nWhy; and how?\n'),
         ("a.csv", 'Prompt\r\nHello, café\r\n"Why; and how?"\r\n'),
         ("a.CSV", '\ufeffsep=;\r\nMy prompts;;\r\n;;\r\nn; PROMPT ;\r\n1;Hello, café;\r\n;;\r\n2;"Why; and how?";\r\n'),
-        ("a.csv", 'topic, prompt, note\nx, "Hello, café", y\nx, Why; and how?\n'),
-        ("a.txt", "n\tprompt\n1\tHello, café\n2\tWhy; and how?\n"),
+        ("a.csv", 'topic, prompt, note\nx, "Hello, café", y\nx, Why; and how?,\n'),
+        ("a.tsv", "n\tprompt\n1\tHello, café\n2\tWhy; and how?\n"),
     ],
 )
 def test_every_way_of_saving_gives_the_same_requests(read, name, content):
@@ -54,7 +55,7 @@ def test_every_way_of_saving_gives_the_same_requests(read, name, content):
 
 
 @given(
-    st.lists(st.text('ab ,;|"\t\né\u2028', min_size=1).map(str.strip).filter(bool), min_size=1),
+    st.lists(st.text('ab ,;|"\t\né\u2028', min_size=1).filter(str.strip), min_size=1),
     st.sampled_from(",;\t"),
     st.sampled_from([["prompt"], ["note", "prompt"]]),
 )
@@ -62,7 +63,40 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, prompts, delimit
     text, path = io.StringIO(), tmp_path_factory.getbasetemp() / "written.csv"
     csv.writer(text, delimiter=delimiter).writerows([columns, *([*columns[:-1], prompt] for prompt in prompts)])
     path.write_bytes(text.getvalue().encode())
-    assert texts(read_requests(path)) == prompts
+    try:
+        assert texts(read_requests(path)) == prompts
+    except Refusal as doubt:
+        assert "each of those looks like a row" in str(doubt)  # noqa: PT017
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Define: quick, prompt, fast", "Define: big, large, huge", "Define: cold, icy, cool"],
+        ["[1] is what kind of mark?", "prompt"],
+        ["{x} is a set. Of what?", '"Hello', 'there"'],
+    ],
+)
+def test_every_line_of_a_text_is_a_prompt(read, lines):
+    assert texts(read("a.txt", "\n".join(lines))) == lines
+
+
+def test_a_cell_stays_as_it_was_written_and_a_column_may_be_a_setting(read):
+    first, second = read("a.csv", 'prompt,Temperature,n\n"    if x:\n        y, z\n",0.5,1\n  indented,,2\n')
+    assert texts([first, second]) == ["    if x:\n        y, z\n", "  indented"]
+    assert [{**it["body"], "messages": 0} for it in (first, second)] == [
+        {"temperature": 0.5, "messages": 0},
+        {"messages": 0},
+    ]
+
+
+def test_the_preview_shows_the_first_prompt_and_what_is_passed_over(tmp_path):
+    (tmp_path / "a.csv").write_text("My prompts\ntopic, prompt, system\nx, Name red, green and blue\n")
+    assert preview(tmp_path / "a.csv") == [
+        "The first prompt is read as system: 'green and blue', user: 'Name red'",
+        "The header is row 2, and what is above it is passed over.",
+        "Columns that are passed over: topic.",
+    ]
 
 
 def test_ids_and_settings_are_kept(read):
@@ -106,11 +140,43 @@ def test_numbers_as_text_and_roles_as_typed_are_understood(read):
         ("a.jsonl", '{"body": {"prompt": "x"}}', "line 1: the body has no messages"),
         ("a.jsonl", '{"id": 1, "prompt": "x"}\n{"id": "1", "prompt": "y"}', "line 2: the id '1' is also on line 1"),
         ("a.csv", "```csv\nprompt\nx\n```", "line 1: this is a Markdown code fence"),
-        ("a.csv", "question\nx\n", "line 1: no column is called prompt"),
-        ("a.csv", "prompt,Prompt\nx,y\n", "line 1: two columns"),
-        ("a.csv", 'id,prompt\n1,"two\nlines"\n2,Hello, you\n', "line 4: it has more cells than the header"),
-        ("a.csv", 'id,prompt\n1,x\n2,"open\n3,y\n', "line 3: its quotes do not match"),
-        ("a.csv", "id,prompt\n1,\n", "line 2: the prompt is empty"),
+        ("a.csv", "question\nx\n", "row 1: no column is called prompt, only 'question'"),
+        ("a.csv", "prompt,Prompt\nx,y\n", "row 1: two columns"),
+        ("a.csv", 'id,prompt\n1,"two\nlines"\n2,Hello, you\n', "row 3: it has more cells than the header"),
+        ("a.csv", 'id,prompt\n1,x\n2,"open\n3,y\n', "row 3: its quotes do not match"),
+        ("a.csv", "id,prompt\n1,\n", "row 2: the prompt is empty"),
+        ("a.csv", 'id,prompt\n1,"two\nlines"\n\n2,\n', "row 4: the prompt is empty"),
+        ("a.csv", "id;Question;topic\n1;x;y\n", "only 'id', 'Question', 'topic'"),
+        (
+            "a.csv",
+            "id,prompt,system\n1,Name red, green and blue things\n2,Hi,Be brief",
+            "row 2: its prompt seems to go on",
+        ),
+        (
+            "a.csv",
+            "id,prompt,system\n1,Name red,green and blue things\n2,Hi",
+            "row 3: it has 2 cells, but the header has 3",
+        ),
+        ("a.csv", 'id,prompt\n1, "Hello"\n', "row 2: there is a space before the quote"),
+        (
+            "a.tsv",
+            'id\tprompt\n1\t"Hello there\n2\tb\n3\tHe is 5 ft 6"\n',
+            "row 2: a quote opens there and closes 2 lines on",
+        ),
+        ("a.csv", 'id,prompt\n1,"Hello there\n2,b\n3,He is 5 ft 6"\n', "row 2: a quote opens there"),
+        ("a.csv", "1,Define quick\n2,prompt\n3,Define cold\n", "row 1: it is as wide as the header, which is row 2"),
+        ("a.csv", "prompt;temperature\nx;0,5\n", "row 2: temperature is '0,5'"),
+        ("a.csv", "prompt,system,System\nx,y,z\n", "two columns are called system"),
+        ("a.jsonl", '{"prompt": "hi", "messages": [{"role": "system", "content": "x"}]}', "both a prompt and messages"),
+        ("a.jsonl", '{"prompt": "hi", "body": {"messages": [{"role": "user"}]}}', "a body, and prompt beside it"),
+        ("a.jsonl", '{"prompt": "a", "prompt": "b"}', "line 1: the key 'prompt' appears twice"),
+        ("a.txt", '[\n  "a",\n  "b"\n]', "line 1: this is a JSON array"),
+        ("a.txt", '["a", "b"]', "line 1: this is a JSON array"),
+        ("a.txt", '{"prompt": "a"}', r"line 1: this is JSON. Name the file \.jsonl"),
+        ("a.txt", "id,prompt\n1,a", r"line 1: this is the header of a table. Name the file \.csv"),
+        ("a.rtf", "{\\rtf1\\ansi\nHello}", "an RTF document"),
+        ("a.xlsx", b"PK\3\4\x14\0", r"such as \.xlsx"),
+        ("a.txt", "x".encode("utf-16"), "UTF-16"),
         ("a.txt", "x\ncafé".encode("cp1252"), "line 2: this is not UTF-8"),
         ("a.txt", "x".encode("utf-16-le"), "line 1: this is not UTF-8"),
         pytest.param("a.txt", "x" * (LONGEST_LINE + 1), "line 1: it is longer than 16 MiB", id="long"),
@@ -160,7 +226,8 @@ def test_requests_must_suit_the_kind_of_model(task, tmp_path):
     task.check_model(chat)
     with pytest.raises(Refusal, match="'m' is an embedding model, and no request"):
         task.check_model(embedder)
-    (tmp_path / "in.txt").write_text('{"url": "/v1/embeddings", "body": {"input": "x"}}')
+    (tmp_path / "in.jsonl").write_text('{"url": "/v1/embeddings", "body": {"input": "x"}}')
+    task = replace(task, input=str(tmp_path / "in.jsonl"))
     task.check_model(embedder)
     with pytest.raises(Refusal, match="'m' is no embedding model, and every request"):
         task.check_model(chat)

@@ -7,7 +7,7 @@ from ..options import AskBecomePass, AskVaultPass, Context, Inventory, Json
 
 
 def batch(
-    prompts: Annotated[Path, Argument(metavar="IN", help="OpenAI batch or plain JSONL, CSV, or a prompt per line.")],
+    prompts: Annotated[Path, Argument(metavar="IN", help="A .jsonl, .csv or .tsv file, or a prompt per line.")],
     answers: Annotated[Path, Argument(metavar="OUT", help="Gets OpenAI batch JSONL, in the order of the prompts.")],
     inventory: Inventory = None,
     model: Annotated[str | None, Option("--model", "-m", help="A model's name or source. Default: the first.")] = None,
@@ -23,13 +23,16 @@ def batch(
     ask_vault_pass: AskVaultPass = False,
 ) -> None:
     """Answer a file of prompts on all nodes, as an MPI job. The same command resumes one that was cut short."""
+    from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.prompts import preview
+
     from ..folder import Folder
     from ..jobs import draw_shares, follow, start
     from ..models_file import entry_for
-    from ..output import print_json
+    from ..output import note, print_json
     from ..runner import Runner
 
     folder = Folder.find(inventory)
+    note("\n".join(preview(prompts.expanduser())))
     settings = {
         "inference_batch_input": str(prompts.absolute()),
         "inference_batch_output": str(answers.absolute()),
