@@ -61,9 +61,9 @@ class Folder:
 
     @property
     def files(self) -> list[Path]:
-        """The inventory and its variables."""
+        """The inventory and its variables. Like Ansible, this passes over hidden files and backups."""
         files = [*self.path.glob("*"), *self.path.glob("*_vars/**/*")]
-        return [file for file in files if _is_small_file(file) and not file.name.startswith(".")]
+        return [file for file in files if _is_small_file(file) and not re.search(r"^\.|~$", file.name)]
 
     def mentions(self, pattern: bytes) -> list[Path]:
         return [file for file in self.files if re.search(pattern, as_utf8(file.read_bytes()), re.MULTILINE)]

@@ -2,8 +2,12 @@
 
 import contextlib
 import io
+import os
 import re
+import stat
+import tempfile
 from collections.abc import Iterator
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +55,10 @@ class ModelsFile:
             raise Refusal(f"{self.path} cannot be edited, as it is no plain YAML mapping: {error}{hint}") from None
         if not isinstance(self.entries, list) or not all(isinstance(entry, dict) for entry in self.entries):
             raise Refusal(f"{self.path}: {_VARIABLE} is no list of entries. Correct it, or delete the file.")
+        self._unedited = self._dumped()
+        self._serves_one = folder.is_local
+        self._replaced: list[str] = []
+        self._loses_text = False
 
     @property
     def readable(self) -> list[dict[str, str]]:
@@ -61,46 +69,83 @@ class ModelsFile:
         if not (known := listed_entry(self.readable, model)):
             return None
         del self.entries[self.readable.index(known)]
+        self._loses_text = True
         if not self.entries:  # after a comment, ruamel would put the [] where no YAML reader accepts it
             del self._content[_VARIABLE]
             self.entries = self._content[_VARIABLE] = []
         return str(known.get("name"))
 
     def serve(self, entry: dict[str, Any], name: str | None, add: bool) -> str:
-        """List the model, beside the others or in their place, and return its name."""
+        """List the model and return its name. A new one takes the place of the others, unless it is to be added."""
         readable = self.readable
         known = listed_entry(readable, entry["source"])
-        if known and name in (None, known.get("name")):
-            chosen, name = self.entries[readable.index(known)], known.get("name")
-            chosen.update({key: value for key, value in entry.items() if key not in ("name", "source")})
+        is_new = not known or (add and name not in (None, known.get("name")))
+        name = name or str((entry if is_new else known).get("name"))
+        others = [listed for listed in readable if is_new or listed is not known]
+        replaces = not add and (is_new or self._serves_one)
+        if not replaces and any(listed.get("name") == name for listed in others):
+            raise Refusal(f"Another model is served as {name!r}. Give this one a name of its own with --name.")
+        if is_new:
+            self.entries.append({**entry, "name": _text(name), "source": _text(entry["source"])})
         else:
-            name = name or entry["name"]
-            if add and any(listed.get("name") == name for listed in readable):
-                raise Refusal(f"Another model is served as {name!r}. Give this one a name of its own with --name.")
-            chosen = {**entry, "name": _text(name), "source": _text(entry["source"])}
-            self.entries.append(chosen)
-        for index in reversed(range(len(self.entries))):
-            if not add and self.entries[index] is not chosen:
+            chosen = self.entries[readable.index(known)]
+            chosen.update({key: value for key, value in entry.items() if key not in ("name", "source")})
+            chosen.update({"name": _text(name)} if name != known.get("name") else {})
+        for index in reversed(range(len(readable))):
+            if replaces and any(readable[index] is other for other in others):
+                self._replaced.insert(0, repr(readable[index].get("name")))
                 del self.entries[index]
-        return str(name)
+                self._loses_text = True
+        return name
 
     @contextlib.contextmanager
     def saved(self) -> Iterator[None]:
         """Write the file, and put the old one back if serving it fails."""
         self._make_folder()
-        text = io.BytesIO()
-        self._yaml.dump(self._content, text)
-        self._replace(text.getvalue())
+        if self._replaced:
+            advice = "" if self._serves_one else " To serve models side by side, use --add."
+            note(f"This stops {', '.join(self._replaced)}.{advice}", "yellow")
+        if self._before and self._loses_text:
+            note(f"The list as it was is kept in {self._back_up(self._before)}")
+        written = self._dumped()
+        if self._before is None or written != self._unedited:
+            self._write(self.path, written)
         try:
             yield
         except HerdError:
-            self.path.unlink() if self._before is None else self._replace(self._before)
+            if self.path.is_file() and self.path.read_bytes() == written:  # or else it has been edited since
+                self.path.unlink() if self._before is None else self._write(self.path, self._before)
             raise
 
-    def _replace(self, content: bytes) -> None:
-        draft = self.path.resolve().with_name(".models.new")
-        draft.write_bytes(content)
-        draft.replace(self.path.resolve())
+    def _dumped(self) -> bytes:
+        text = io.BytesIO()
+        self._yaml.dump(self._content, text)
+        return text.getvalue()
+
+    def _back_up(self, content: bytes) -> Path:
+        """Ansible does not read a file whose name ends in a tilde."""
+        earlier = list(self.path.parent.glob(f"{self.path.name}.*~"))
+        names = (self.path.with_name(f"{self.path.name}.{number}~") for number in count(1))
+        backup = next(
+            chain((it for it in earlier if it.read_bytes() == content), (it for it in names if it not in earlier))
+        )
+        self._write(backup, content)
+        return backup
+
+    def _write(self, path: Path, content: bytes) -> None:
+        """With the mode and the owner of the list. A new list that may hold a URL's token is its user's alone."""
+        with tempfile.NamedTemporaryFile(dir=path.resolve().parent, prefix=".", delete=False) as draft:
+            draft.write(content)
+            draft.flush()
+            os.fsync(draft.fileno())
+        if self.path.exists():
+            old = self.path.stat()
+            with contextlib.suppress(PermissionError):
+                os.chown(draft.name, old.st_uid, old.st_gid)
+            os.chmod(draft.name, stat.S_IMODE(old.st_mode))
+        elif not re.search(rb"://\S*[?@]", content):
+            os.chmod(draft.name, path.parent.stat().st_mode & 0o666)
+        os.replace(draft.name, path.resolve())
 
     def _make_folder(self) -> None:
         """Ansible ignores group_vars/all.yml once there is a folder group_vars/all, so that file moves in."""

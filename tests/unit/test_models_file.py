@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
@@ -104,3 +106,54 @@ def test_a_list_kept_elsewhere_is_not_overridden_silently(folder):
     (folder.path / "hosts.yml").write_text("all:\n  vars:\n    llamaherd_models: []\n")
     with pytest.raises(Refusal, match=r"is set in .*hosts\.yml"):
         serve(folder, "owner/small")
+
+
+TWO = f"{LISTED}  # for the children\n  - name: small\n    source: owner/small\n    extra_args: [--temp, '0.2']\n"
+
+
+def backups(folder):
+    return list(folder.models_file.parent.glob("*~"))
+
+
+@pytest.mark.parametrize(("name", "line"), [(None, "name: chat "), ("talk", 'name: "talk"')])
+def test_naming_a_listed_model_changes_only_its_entry(folder, name, line):
+    folder.models_file.write_text(TWO)
+    first, second = serve(folder, "chat", name, context=3072)
+    assert (first["context"], first["users"], second["extra_args"]) == (3072, 4, ["--temp", "0.2"])
+    assert all(text in folder.models_file.read_text() for text in ("# for the children", "# the big one", line))
+    assert not backups(folder)
+
+
+def test_what_a_new_model_replaces_is_named_and_kept_with_its_mode(folder, capsys):
+    folder.models_file.write_text(TWO)
+    folder.models_file.chmod(0o600)
+    assert serve(folder, "owner/tiny") == [{"name": "tiny", "source": "owner/tiny"}]
+    (backup,) = backups(folder)
+    assert backup.read_text() == TWO
+    assert {file.stat().st_mode & 0o777 for file in (backup, folder.models_file)} == {0o600}
+    said = capsys.readouterr().err
+    assert ("This stops 'chat', 'small'." in said, str(backup) in said) == (True, True)
+    serve(folder, "owner/other")
+    assert backup.read_text() == TWO
+    assert DataLoader().find_vars_files(str(folder.path / "group_vars"), "all") == [str(folder.models_file)]
+
+
+def test_what_stop_drops_is_kept_too(folder):
+    models = ModelsFile(folder, unlisted=[])
+    models.drop("chat")
+    with models.saved():
+        assert [file.read_text() for file in backups(folder)] == [LISTED]
+
+
+def test_an_edit_during_a_run_that_fails_is_not_undone(folder):
+    models = ModelsFile(folder, unlisted=[])
+    models.serve(entry_for("owner/small"), None, add=True)
+    with contextlib.suppress(HerdError), models.saved():
+        folder.models_file.write_text(TWO)
+        raise HerdError("it does not fit")
+    assert folder.models_file.read_text() == TWO
+
+
+def test_a_new_list_with_a_token_is_private(tmp_path):
+    serve(Folder(tmp_path), "https://models.example/a.gguf?token=x")
+    assert Folder(tmp_path).models_file.stat().st_mode & 0o777 == 0o600
