@@ -17,28 +17,16 @@ def whole_prompt(argument: str | None) -> str | None:
     """None means that the user wants to chat."""
     if argument is None and sys.stdin.isatty():
         return None
-    piped = "" if argument is not None and not _is_piping() else _read()
+    piped = "" if sys.stdin.isatty() else _read()
     prompt = "\n\n".join(part for part in (piped.strip("\n"), argument) if part and part.strip())
     if not prompt:
         raise Refusal("The prompt is empty. Give one as an argument, or pipe it in.")
     return prompt
 
 
-def _is_piping() -> bool:
-    """Scripts and services pass on pipes that nobody writes to, and a prompt must not wait on one of those for ever."""
-    if sys.stdin.isatty():
-        return False
-    if select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
-        return True
-    note(
-        f"Nothing was piped in within {_PATIENCE_SECONDS} s, so the prompt goes alone. "
-        "Pipe from a file if the text is slow to come, or add </dev/null if there is none.",
-        "yellow",
-    )
-    return False
-
-
 def _read() -> str:
+    if not select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
+        note("Waiting for the text that is piped in. If there is none, add </dev/null.", "yellow")
     content = sys.stdin.buffer.read(_MOST_MIB * MIB + 1)
     if len(content) > _MOST_MIB * MIB:
         raise Refusal(f"More than {_MOST_MIB} MiB were piped in. For a file of many prompts, use `llamaherd batch`.")

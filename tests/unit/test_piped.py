@@ -1,4 +1,4 @@
-import os
+import subprocess
 import sys
 
 import pytest
@@ -36,9 +36,8 @@ def test_what_is_no_prompt_is_refused(piped, content, message):
         piped(content, None)
 
 
-def test_a_pipe_that_nobody_writes_to_does_not_hold_up_a_prompt(monkeypatch, capsys):
-    reader, writer = os.pipe()
-    with open(reader) as silent, open(writer, "w"):
-        monkeypatch.setattr(sys, "stdin", silent)
-        assert whole_prompt("Hello") == "Hello"
-    assert "the prompt goes alone" in capsys.readouterr().err
+def test_text_that_is_slow_to_come_is_waited_for(monkeypatch, capsys):
+    with subprocess.Popen(["sh", "-c", "sleep 2.5; echo the diff"], stdout=subprocess.PIPE, text=True) as slow:
+        monkeypatch.setattr(sys, "stdin", slow.stdout)
+        assert whole_prompt("Review this.") == "the diff\n\nReview this."
+    assert "Waiting for the text" in capsys.readouterr().err
