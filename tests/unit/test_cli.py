@@ -44,6 +44,7 @@ def test_plan_for_a_hardware_file(llamaherd):
         (["plan", "tiny.gguf", "--hardware", "tiny.gguf"], "no hardware file"),
         (["plan", "tiny.gguf", "--hardware", "hardware.yml", "--users", "4000", "--context", "32768"], "short"),
         (["plan", "tiny.gguf", "--hardware", "hardware.yml", "--context", "99999"], "trained on a context"),
+        (["plan", "tiny.gguf", "--hardware", "hardware.yml", "--hardware", "hardware.yml"], "takes one file"),
         (["status", "-i", "nowhere"], "is not a folder"),
         (["up", "-i", "."], "Failed to parse inventory"),
         (["run", " "], "prompt is empty"),

@@ -73,3 +73,15 @@ def test_a_saved_file_gives_the_same_nodes_back():
 def test_bad_files(old, new, message):
     with pytest.raises(Refusal, match=message):
         read(CLEAN.replace(old, new))
+
+
+def test_several_merges_mean_what_yaml_says():
+    merged = read("""
+nodes:
+  - &worker {name: a, memory_gib: 8, memory_gb_per_s: 17}
+  - &small {name: b, memory_gib: 4, memory_gb_per_s: 5, cores: 2}
+  - {<<: [*worker, *small], name: c}
+""")
+    assert merged[2:] == read("nodes: [{name: c, memory_gib: 8, memory_gb_per_s: 17, cores: 2}]")
+    with pytest.raises(Refusal, match="<< takes a mapping"):
+        read("nodes: [{<<: worker, name: c, memory_gib: 8, memory_gb_per_s: 17}]")

@@ -222,3 +222,10 @@ def test_the_plan_is_never_predicted_below_the_best_single_node(model, drawn, us
     nodes, wanted = named(drawn), request(model, users=users)
     single = best_single(wanted, nodes)
     assert speed(wanted, nodes) >= (total_tps(single) if single else 0) * (1 - 1e-6)
+
+
+def test_a_split_is_not_said_to_fit_on_one_device():
+    split = predict(request(DENSE_70B), cluster(node("tower", 128, 45, card(12, 360), cores=8)))
+    assert len(split["groups"][0]["devices"]) == 2
+    assert split["reason"].startswith("tower/CPU alone would hold the model, but this is predicted to be the fastest")
+    assert predict(request(DENSE_8B), cluster(TOWER))["reason"].startswith("The model fits on one device.")

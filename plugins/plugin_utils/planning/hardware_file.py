@@ -85,8 +85,14 @@ class _Loader(yaml.BaseLoader):
         mapping = super().construct_mapping(node, deep=True)
         if len(mapping) < len(node.value):
             raise yaml.MarkedYAMLError(problem="a key appears twice in this entry", problem_mark=node.start_mark)
-        merged = mapping.pop("<<", {})
-        return {**merged, **mapping} if isinstance(merged, dict) else mapping
+        merged = mapping.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:  # of several, the first that has a key counts
+            if not isinstance(other, dict):
+                raise yaml.MarkedYAMLError(
+                    problem="<< takes a mapping, or a list of them", problem_mark=node.start_mark
+                )
+            mapping = {**other, **mapping}
+        return mapping
 
 
 def parse(content: bytes, label: str) -> list[Node]:

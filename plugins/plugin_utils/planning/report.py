@@ -67,8 +67,10 @@ def _reason(request: Request, layout: Layout, candidates: Sequence[Layout], meas
     )
     if request.options.devices or request.options.split:
         return f"Of what the `plan` entry allows, this is {chosen}."
-    if any(len(group.shares) == 1 for other in candidates for group in other):
+    if all(len(group.shares) == 1 for group in layout):
         return f"The model fits on one device. This is {chosen}."
+    if alone := next((group for other in candidates for group in other if len(group.shares) == 1), None):
+        return f"{alone.shares[0].id} alone would hold the model, but this is {chosen}."
     return f"No single device holds the model. This is {chosen}."
 
 

@@ -10,7 +10,8 @@ def plan(
     model: Annotated[str, Argument(help="A known model's name, OWNER/REPO[:QUANT], a URL, or a GGUF file.")],
     inventory: Inventory = None,
     hardware: Annotated[
-        Path | None, Option(exists=True, dir_okay=False, help="Plan for the machines in this file, not a live cluster.")
+        list[Path] | None,
+        Option(exists=True, dir_okay=False, help="Plan for the machines in this file, not a live cluster."),
     ] = None,
     save_hardware: Annotated[Path | None, Option(dir_okay=False, help="Write the live cluster's file.")] = None,
     context: Context = None,
@@ -28,12 +29,14 @@ def plan(
     from ..output import print_json
 
     entry = entry_for(model, context=context, users=users)
+    if hardware and hardware[1:]:
+        raise Refusal("--hardware takes one file. To compare two, run `plan` with each.")
     if hardware and save_hardware:
         raise Refusal("--save-hardware describes a live cluster, so it cannot go with --hardware.")
     if save_hardware and not save_hardware.parent.is_dir():
         raise Refusal(f"There is no folder {save_hardware.parent} to save the hardware file in.")
     if hardware:
-        result = _plan_for_file(entry, hardware)
+        result = _plan_for_file(entry, hardware[0])
     else:
         from ..folder import Folder
         from ..runner import Runner
