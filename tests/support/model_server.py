@@ -50,7 +50,7 @@ class ModelServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, unquote(urlsplit(self.path).path)
-        server.requests.append((path, self.headers))
+        server.requests.append((self.path, self.headers))
         if server.token and not path.startswith("/api/") and self.headers["Authorization"] != f"Bearer {server.token}":
             return self.answer(401)
         if path in server.redirects:

@@ -250,6 +250,18 @@ def test_the_exported_pod_fetches_and_checks_its_model(hub, tmp_path):
     assert (tmp_path / "model.gguf").read_bytes() == (tmp_path / "tiny.gguf").read_bytes()
 
 
+def test_a_urls_token_stays_out_of_the_manifest(hub, tmp_path):
+    hub.files["/tiny.gguf"] = (tmp_path / "tiny.gguf").read_bytes()
+    result = export_eks(hub, f"{hub.url}/tiny.gguf?token=hush", "--part=model")
+    assert (result.returncode, "hush" in result.stdout + result.stderr) == (0, False)
+    (fetcher,) = pod_of(list(yaml.safe_load_all(result.stdout))[1])[0]["initContainers"]
+    assert "URL_QUERY" in [variable["name"] for variable in fetcher["env"]]
+    hub.requests.clear()
+    command = [part.replace("/models", str(tmp_path)) for part in fetcher["command"]]
+    subprocess.run(command, env=os.environ | {"URL_QUERY": "token=hush"}, check=True)
+    assert "token=hush" in str(hub.requests)
+
+
 def test_a_file_on_this_machine_cannot_be_exported(hub, tmp_path):
     result = export_eks(hub, str(tmp_path / "tiny.gguf"))
     assert (result.returncode, result.stdout) == (2, "")

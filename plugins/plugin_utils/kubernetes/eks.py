@@ -19,7 +19,7 @@ from .eks_instances import INSTANCES, Instance
 from .kubectl import NAMESPACE, Object, resource
 from .membership import node_name
 
-KEY_SECRET, TOKEN_SECRET = "llamaherd-api-key", "llamaherd-hf-token"
+KEY_SECRET, TOKEN_SECRET, QUERY_SECRET = "llamaherd-api-key", "llamaherd-hf-token", "llamaherd-url-query"
 _PORT = 8080
 _USER = 65532
 _SYSTEM_DISK_GIB = 60  # the AMI, CUDA images and logs
@@ -29,7 +29,8 @@ _FETCH = """cd /models
 while [ $# -gt 0 ]; do
   [ -e "$1" ] || {
     { [ -z "$HF_TOKEN" ] || echo "Authorization: Bearer $HF_TOKEN"; } |
-      curl --header @- --fail --location --retry 5 --continue-at - --no-progress-meter --output "$1.part" "$2"
+      curl --header @- --fail --location --retry 5 --continue-at - --no-progress-meter --output "$1.part" \\
+        "$2${URL_QUERY:+?$URL_QUERY}"
     [ "$3" = - ] || echo "$3  $1.part" | sha256sum --check || { rm "$1.part"; exit 1; }
     mv "$1.part" "$1"
   }
@@ -60,6 +61,11 @@ class Export:
     @cached_property
     def _model_gib(self) -> int:
         return math.ceil(sum(file.size for file in self.files) / GIB) + 1
+
+    @property
+    def has_query(self) -> bool:
+        """A URL's query may be a token, so it comes from a Secret and never stands in a manifest."""
+        return "?" in self.files[0].location
 
     def pool(self, cluster: str) -> list[Object]:
         discovered = [{"tags": {"karpenter.sh/discovery": cluster}}]
@@ -136,11 +142,12 @@ class Export:
             "name": "HF_TOKEN",
             "valueFrom": {"secretKeyRef": {"name": TOKEN_SECRET, "key": "token", "optional": True}},
         }
-        arguments = [word for file in self.files for word in (file.name, file.location, file.sha256 or "-")]
+        query = {"name": "URL_QUERY", "valueFrom": {"secretKeyRef": {"name": QUERY_SECRET, "key": "query"}}}
+        arguments = [word for it in self.files for word in (it.name, it.location.partition("?")[0], it.sha256 or "-")]
         return {
             "name": "fetch",
             "command": ["sh", "-ec", _FETCH, "sh", *_verbatim(arguments)],
-            "env": [token] * self.files[0].location.startswith(f"{hub.endpoint()}/"),
+            "env": [token] * self.files[0].location.startswith(f"{hub.endpoint()}/") + [query] * self.has_query,
             "volumeMounts": [{"name": "models", "mountPath": "/models"}],
         }
 

@@ -39,7 +39,11 @@ def eks(
     from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
     from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import wanted_models
     from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.source import inspect, resolve
-    from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.eks import KEY_SECRET, Export
+    from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.eks import (
+        KEY_SECRET,
+        QUERY_SECRET,
+        Export,
+    )
     from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.eks_instances import smallest_fit
     from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.order import request_for
     from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
@@ -72,3 +76,6 @@ def eks(
     note(f"Sized for {instance.name} or larger, in the cluster {cluster}. The pod starts once it has its API key:")
     create = f"kubectl -n llamaherd create secret generic {KEY_SECRET} --from-file=api_key=/dev/stdin"
     note(f"  openssl rand -hex 24 | {create}")
+    if export.has_query:
+        note("It also needs what follows the ? of the URL, in a file:")
+        note(f"  kubectl -n llamaherd create secret generic {QUERY_SECRET} --from-file=query=FILE")
