@@ -1,6 +1,11 @@
+import ast
+import sys
 import tomllib
+from importlib.metadata import packages_distributions
 
 import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from support.one_machine import CHECKOUT
 
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
@@ -10,3 +15,17 @@ def test_the_collection_and_the_package_agree():
     assert yaml.safe_load((CHECKOUT / "galaxy.yml").read_text())["version"] == PROJECT["version"]
     _, *requirements = (CHECKOUT / "meta" / "requirements.txt").read_text().splitlines()
     assert set(requirements) < set(PROJECT["dependencies"])
+
+
+def test_every_package_that_is_imported_is_declared():
+    sources = [*CHECKOUT.glob("plugins/**/*.py"), *CHECKOUT.glob("src/llamaherd/**/*.py")]
+    nodes = [node for file in sources for node in ast.walk(ast.parse(file.read_bytes()))]
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+    # mpi4py comes with a job's own Open MPI.
+    imported = {name.partition(".")[0] for name in names} - {*sys.stdlib_module_names, "ansible_collections", "mpi4py"}
+    declared, providers = (
+        {canonicalize_name(Requirement(it).name) for it in PROJECT["dependencies"]},
+        packages_distributions(),
+    )
+    assert {name for name in imported if not declared & set(map(canonicalize_name, providers[name]))} == set()
