@@ -6,8 +6,6 @@
   any_errors_fatal: true
   vars:
     ansible_pipelining: true
-    # A download can take hours, and need not keep other runs out.
-    __preflight_locks: false
   roles:
     - llamaherd.cluster.preflight
   tasks:
@@ -20,7 +18,7 @@
 
     - name: Install what converting needs
       ansible.builtin.include_role: {name: llamaherd.cluster.common}
-      when: __pull_started.converts and inference_runtime != 'process'
+      when: __pull_started.converts and inference_runtime | default('systemd') != 'process'
 
     - name: Build llama.cpp to quantize with
       ansible.builtin.include_role: {name: llamaherd.cluster.llama_cpp}

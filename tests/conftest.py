@@ -6,6 +6,10 @@ from pathlib import Path
 import pytest
 from support.one_machine import OneMachine
 
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.engine_source import Source
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
+
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0"
 
 
@@ -32,6 +36,14 @@ def engine(request):
 @pytest.fixture(scope="session")
 def small_model(request):
     return Path(os.environ.get("LLAMAHERD_TEST_MODEL") or request.getfixturevalue("_small_head")["files"][0])
+
+
+@pytest.fixture(scope="session")
+def source_archive(tmp_path_factory):
+    """The pinned source of llama.cpp."""
+    store = Store(Remote("the control machine"), str(tmp_path_factory.mktemp("sources")))
+    stored = Source().stored(store)
+    return store.file(stored.name, stored.size, stored.sha256)
 
 
 @pytest.fixture(scope="session")

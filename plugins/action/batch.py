@@ -84,7 +84,7 @@ class ActionModule(Inference):
         return {"changed": True, "notices": self._notices, "job": following.collect(following.wait(show))}
 
     def _launch(self, task: Task) -> None:
-        self.applied, self.stored = self.state.read(converge.RECORD) or {}, catalog.stored_models(self.store)
+        self.applied, self.stored = converge.applied_plan(self.state), catalog.stored_models(self.store)
         cluster, wanted = self._present_cluster(), self._model()
         if not self._is_stored(wanted) or not all(host.engine for host in cluster.nodes):
             raise HerdError("llama.cpp or the model is still missing. Run the tags llama_cpp and model first.")

@@ -29,7 +29,7 @@ class ActionModule(ClusterAction):
 
         def drop_copies(remote: Remote) -> None:
             try:
-                remote.run(["rm", "-rf", *(f"{remote.data_dir}/copies/{folder}" for folder in freed)])
+                catalog.delete_files(remote, f"{remote.data_dir}/copies", freed)
             except HerdError as error:
                 notices.append(f"{error}\nIf {remote.name} has a copy, it goes when that host next serves.")
 
@@ -37,7 +37,7 @@ class ActionModule(ClusterAction):
         return {"changed": True, "notices": notices}
 
     def _refuse_in_use(self, doomed: dict[str, catalog.StoredModel], freed: set[str]) -> None:
-        controller, applied = self.remote(self.controller), self.state.read(converge.RECORD) or {}
+        controller, applied = self.remote(self.controller), converge.applied_plan(self.state)
         refuse_during_job(controller)
         if not applied.get("models"):
             return

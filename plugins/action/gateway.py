@@ -11,7 +11,7 @@ from ..plugin_utils.serving import converge
 
 class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
-        plan = self.state.read(converge.RECORD) or {}
+        plan = converge.applied_plan(self.state)
         changed = gateway.publish(self, plan)
         if self.check_mode:
             return {"changed": changed}

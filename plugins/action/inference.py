@@ -27,7 +27,7 @@ from ..plugin_utils.units import GIB
 
 class ActionModule(ClusterAction):
     def execute(self, operation: str = "serve", **arguments: Any) -> dict[str, Any]:
-        self.applied = self.state.read(converge.RECORD) or {}
+        self.applied = converge.applied_plan(self.state)
         self.stored = catalog.stored_models(self.store)
         operations: dict[str, Any] = {
             "check": self._check,
@@ -132,7 +132,8 @@ class ActionModule(ClusterAction):
         changed = convergence.run(
             self._orders(cluster), lambda plan: gateway.prepare(self, plan) if cluster.has_gateway else []
         )
-        notices = convergence.notices + [
+        notices = convergence.faults + ["When that is mended, run `llamaherd up --retune`."] * bool(convergence.faults)
+        notices += [
             f"{name!r} keeps its plan, although a faster one may exist now: measuring would pause it. "
             "Allow that with `llamaherd up --yes`, or with inference_interrupt=true."
             for name in convergence.wants_interruption

@@ -8,7 +8,7 @@ from ..plugin_utils.action import ClusterAction
 from ..plugin_utils.contacts import make_cache_folder, write_secret
 from ..plugin_utils.fetch.origin import is_url
 from ..plugin_utils.kubernetes.files import Layout, with_boot_flags
-from ..plugin_utils.kubernetes.kubectl import RECORD, Kubectl
+from ..plugin_utils.kubernetes.kubectl import RECORD, Kubectl, recorded_servers
 from ..plugin_utils.kubernetes.release import Release
 from ..plugin_utils.kubernetes.rollout import Rollout, kubeconfig
 
@@ -22,7 +22,7 @@ class ActionModule(ClusterAction):
         before = remote.run(["cat", path]).decode()
         after = with_boot_flags(before)
         if after != before and not self.check_mode:
-            remote.shell('cat > "$1.new"; sync "$1.new"; mv "$1.new" "$1"; sync', path, stdin=after.encode())
+            remote.write(path, after.encode())
         # The machine that runs this play cannot be rebooted by it.
         may_reboot = bool(remote.ssh) and self.setting(self.host, "k3s_reboot")
         notice = (
@@ -32,7 +32,7 @@ class ActionModule(ClusterAction):
         return {"changed": after != before, "may_reboot": may_reboot, "notices": [notice] * (not may_reboot)}
 
     def _install(self) -> dict[str, Any]:
-        recorded = (self.state.read(RECORD) or {}).get("servers", [])
+        recorded = recorded_servers(self.state)
         rollout = self._rollout(self._layout(recorded))
         try:
             changed = rollout.servers()

@@ -8,12 +8,11 @@ from ..plugin_utils.action import ClusterAction
 from ..plugin_utils.node_program import node_program
 from ..plugin_utils.remote import Remote, in_parallel
 
-# The service's group may read the key, and the login user's group the logs.
-_INSTALL = """
-umask 022; mkdir -p "$1/bin"; cd "$1"
-install -d -m 750 ${2:+-g "$2"} secrets
+# The service's group may read the key, and the login user's group the logs. A folder with other secrets stays as it is.
+_MAKE_FOLDERS = """
+umask 022; mkdir -p "$1"; cd "$1"
+ls -A secrets 2> /dev/null | grep -qvx api_key || install -d -m 750 ${2:+-g "$2"} secrets
 install -d -m 2755 -g "$3" run
-cat > bin/.new; chmod 755 bin/.new; mv bin/.new bin/llamaherd-node
 """
 _CHECKSUM = (
     'cd "$1" 2>/dev/null && [ -d secrets ] && [ "$(stat -c %g run)" = "$2" ] && sha256sum < bin/llamaherd-node || :'
@@ -29,7 +28,8 @@ class ActionModule(ClusterAction):
             program, login_group = node_program(hosts[remote.name]["python"]), str(hosts[remote.name]["login"]["gid"])
             differs = hashlib.sha256(program).hexdigest() not in remote.shell(_CHECKSUM, remote.data_dir, login_group)
             if differs and not self.check_mode:
-                remote.shell(_INSTALL, remote.data_dir, group, login_group, stdin=program)
+                remote.shell(_MAKE_FOLDERS, remote.data_dir, group, login_group)
+                remote.write(remote.node_program, program, 0o755)
             return differs
 
         remotes = [self.remote(name) for name in (*self.hosts_in_play, *self.cluster["vacating"])]

@@ -2,30 +2,34 @@
 
 import contextlib
 import socket
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ..module_utils.errors import HerdError, Refusal
+from ..module_utils.errors import Damaged, HerdError, Refusal
+from ..plugin_utils import catalog
 from ..plugin_utils.action import ClusterAction, plain
+from ..plugin_utils.contacts import Contacts
 from ..plugin_utils.kubernetes import kubectl, membership
 from ..plugin_utils.preflight import inventory, roster
 from ..plugin_utils.preflight.findings import Findings, refusal_text
 from ..plugin_utils.preflight.review import Member, Review
 from ..plugin_utils.serving import converge
 from ..plugin_utils.settings import defaults
+from ..plugin_utils.store import Records
 
 
 class ActionModule(ClusterAction):
-    def execute(self, always_describe: bool = False, locks: bool = True, **_: Any) -> dict[str, Any]:
+    def execute(self, always_describe: bool = False, **_: Any) -> dict[str, Any]:
         self.problems, self.notices = Findings(), Findings()
         listed = list(dict.fromkeys(self.group("controller") + self.group("nodes")))
         self._check_layout(listed)
         settings = self._settings(listed)
-        recorded = {name: it for name, it in self._read(roster.RECORD).get("hosts", {}).items() if it["probed"]}
-        applied = self._read(converge.RECORD)
+        seen_before = self._read(lambda state: state.read(roster.RECORD)).get("hosts", {})
+        recorded, applied = {name: it for name, it in seen_before.items() if it["probed"]}, self._read(self._plan)
         roll = self._roll(settings, recorded, applied)
         names = [name for name in listed if name not in roll.untouched or (name in recorded and name in roll.members)]
         members = [self._member(name, settings[name], recorded.get(name), roll) for name in names]
@@ -41,9 +45,13 @@ class ActionModule(ClusterAction):
             "without_python": without_python,
             "vacating": [name for name in applied.get("services", {}) if self._can_be_vacated(name, roll)],
             "departed": roll.departed,
+            "last_logins": self._last_logins([name for name in roll.departed if name not in listed]),
         }
         for name in without_python:
             self.notices.add(name, ["it has no Python new enough for Ansible, so up installs a private one first."])
+
+        if always_describe and roll.controller in hosts and hosts[roll.controller]["probed"]:
+            self.notices.add(roll.controller, self._read(self._damaged_models))
 
         problems, absences = self.problems.lines(), [roster.explanation(*it) for it in roll.absent.items()]
         result: dict[str, Any] = {"changed": False, "problems": problems, "notices": self.notices.lines() + absences}
@@ -51,9 +59,12 @@ class ActionModule(ClusterAction):
             result["ansible_facts"] = {"llamaherd_cluster": cluster}
         if problems:
             return {**result, "failed": True, "refused": True, "msg": refusal_text(problems)}
-        if locks and not self.check_mode:
+        if not self.check_mode:
             self.hold_lock()
-            if self._read(converge.RECORD) != applied:
+            current = self.state.read(converge.RECORD)
+            if current is None and applied:  # what is left of a damaged one
+                self.state.write(converge.RECORD, applied)
+            elif (current or {}) != applied:
                 raise Refusal(f"{self.controller}: another run has just changed this cluster. Run this again.")
             if not without_python:  # notes of what was seen, so they never count as a change
                 departed = {name: recorded[name] for name in roll.departed}
@@ -65,9 +76,18 @@ class ActionModule(ClusterAction):
         wishes = {it: settings.get(controller, defaults())[f"llamaherd_{it}"] for it in ("pause", "resume", "leave")}
         answers = {name: self._visit(name)["answers"] for name in settings if self._visit(name)}
         roll = roster.Roster(controller, self.group("nodes"), answers, recorded, applied.get("absent", {}), **wishes)
-        k3s_servers = self._read(kubectl.RECORD).get("servers", []) if roll.leave else []
+        k3s_servers = self._read(kubectl.recorded_servers) if roll.leave else []
         self.problems.add("inventory", roll.problems(k3s_servers))
         return roll
+
+    def _last_logins(self, deleted: list[str]) -> dict[str, Any]:
+        """How this machine last reached hosts that are no longer in the inventory."""
+        contacts = Contacts.load(self.cache_dir, newer_than=0) if deleted else None
+        return {
+            name: [contacts.ssh[name], contacts.data_dirs[name]]
+            for name in deleted
+            if contacts and contacts.ssh.get(name)
+        }
 
     def _can_be_vacated(self, name: str, roll: roster.Roster) -> bool:
         """A paused host is left alone, but for stopping what it still runs."""
@@ -140,15 +160,37 @@ class ActionModule(ClusterAction):
         self.problems.add(name, filter(None, [visit["problem"]]))
         return member(ssh_host, sight=visit["sight"], probe=plain(self._facts(name)["llamaherd_probe"]))
 
-    def _read(self, record: str) -> dict[str, Any]:
-        """One of the controller's records, unless its own visit has said why it cannot be read."""
+    def _read(self, read: Callable[[Records], Any]) -> Any:
+        """From the controller's records, unless its own visit has said why they cannot be read."""
         if not self.group("controller") or (self._visit(self.controller) or {}).get("problem"):
             return {}
         try:
-            return self.state.read(record) or {}
+            return read(self.state) or {}
+        except Damaged as error:
+            self.problems.add(self.controller, [str(error).removeprefix(f"{self.controller}: ")])
         except HerdError as error:
             self.problems.add(self.controller, [f"it holds the cluster's state, which cannot be read ({error})."])
-            return {}
+        return {}
+
+    def _damaged_models(self, _: Records) -> list[str]:
+        stored = catalog.stored_models(self.store).values()
+        files = [(it.source, self.store.file(file.name, file.size, file.sha256)) for it in stored for file in it.files]
+        return [
+            f"{file.path} is damaged. `up` or `pull` of {source} fetches it again."
+            for source, file in files
+            if file.has_seal() and not file.is_whole(seal=False)
+        ]
+
+    def _plan(self, state: Records) -> dict[str, Any]:
+        """All of a damaged plan can be worked out again but for who is paused, so that is noted twice."""
+        try:
+            return converge.applied_plan(state)
+        except Damaged:
+            path, rest = state.path(converge.RECORD), state.read(roster.ABSENT_RECORD)
+            if rest is None:
+                raise Damaged(f"{path} is damaged. Delete it, run `up`, and pause again any node that was.") from None
+            self.notices.add(self.controller, [f"{path} is damaged, so `up` plans anew."])
+            return rest
 
 
 def _resolve(host: str) -> str:

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from ..module_utils.errors import HerdError, Refusal
-from ..plugin_utils import reset
+from ..plugin_utils import reset, trusted_folders
 from ..plugin_utils.action import ClusterAction
 from ..plugin_utils.batch.follow import refuse_during_job
 from ..plugin_utils.kubernetes.kubectl import Kubectl
@@ -23,16 +23,16 @@ class ActionModule(ClusterAction):
         manages_hosts = self.setting(self.controller, "inference_runtime") != "process"
         failures: list[str] = []
         notices: list[str] = []
-        names = (*reset.DATA, *reset.RESULTS * models)
 
         def undo(remote: Remote) -> list[str]:
             try:
+                trusted_folders.check(remote, store_dir if models and remote.name == self.controller else None)
                 lines = reset.undo_system(remote, self.check_mode) if manages_hosts else []
                 found = [line for line in lines if not line.startswith(reset.NOTICE)]
                 notices.extend(f"{remote.name}: {it.removeprefix(reset.NOTICE)}" for it in lines if it not in found)
                 if models and remote.name == self.controller:
-                    found += reset.empty_folder(remote, store_dir, reset.STORE, self.check_mode)
-                return found + reset.empty_folder(remote, remote.data_dir, names, self.check_mode)
+                    found += reset.empty_store(remote, store_dir, self.check_mode)
+                return found + reset.empty_data_folder(remote, models, self.check_mode)
             except HerdError as error:
                 failures.append(str(error))
                 return []

@@ -3,33 +3,58 @@
 from typing import Any
 
 from ..module_utils.errors import HerdError
+from ..plugin_utils import trusted_folders
 from ..plugin_utils.action import ClusterAction
 from ..plugin_utils.batch.follow import refuse_during_job
 from ..plugin_utils.kubernetes.kubectl import Kubectl
 from ..plugin_utils.kubernetes.removal import remove_nodes
 from ..plugin_utils.preflight import roster
+from ..plugin_utils.remote import Remote
 from ..plugin_utils.serving import converge
+
+_ANSWER_SECONDS = 60
 
 
 class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
-        applied, departed = self.state.read(converge.RECORD) or {}, self.cluster["departed"]
+        applied, departed = converge.applied_plan(self.state), self.cluster["departed"]
         is_outdated = applied.get("absent", {}) != self.cluster["absent"]  # only if this run has made no plan
         if is_outdated and not self.check_mode:
             refuse_during_job(self.remote(self.controller))  # which would go on using a paused node
             self.state.write(converge.RECORD, {**applied, "absent": self.cluster["absent"]})
+        if not self.check_mode and self.state.read(roster.ABSENT_RECORD) != (
+            note := {"absent": self.cluster["absent"]}
+        ):
+            self.state.write(roster.ABSENT_RECORD, note)
         notices = self._forget(departed) if departed and not self.check_mode else []
         return {"changed": is_outdated or bool(departed), "notices": notices}
 
     def _forget(self, departed: list[str]) -> list[str]:
+        recorded = (self.state.read(roster.RECORD) or {}).get("hosts", {})
+        notices = [self._withdraw(name, recorded.get(name, {})) for name in departed if name not in self.group("nodes")]
         try:
             remove_nodes(Kubectl.of(self), departed, staying=self.cluster["hosts"])
         except HerdError as error:
-            return [f"Kubernetes still lists {', '.join(departed)}; the next run tries again. {error}"]
+            return [*notices, f"Kubernetes still lists {', '.join(departed)}; the next run tries again. {error}"]
         self.state.write(roster.RECORD, {"hosts": self.cluster["hosts"]})
-        return [
-            f"{name} is no longer in the inventory, so the cluster has forgotten it. Nothing was removed from the "
-            f"machine itself; for that, list it again and run `llamaherd reset --limit {name}`."
-            for name in departed
-            if name not in self.group("nodes")
-        ]
+        return notices
+
+    def _withdraw(self, name: str, facts: dict[str, Any]) -> str:
+        """Stop the services of a host that was deleted from the inventory, and take the API key off it."""
+        gone = f"{name} is no longer in the inventory, so the cluster has forgotten it."
+        staying = self.cluster["hosts"].values()
+        if any(facts.get(key) == host.get(key) for host in staying for key in ("address", "hostname")):
+            return gone  # the same machine may be listed under another name
+        rest = f"To remove all, list it again and run `llamaherd reset --limit {name}`."
+        try:
+            if name not in self.cluster["last_logins"]:
+                raise HerdError("this control machine has never reached it")
+            ssh, data_dir = self.cluster["last_logins"][name]
+            host = Remote(name, ssh, data_dir, sudo=facts["login"]["user"] != "root")
+            host.run(["true"], timeout=_ANSWER_SECONDS)
+            trusted_folders.check(host)
+            host.node("stop", runtime="systemd", check=False)
+            host.run(["rm", "-f", f"{data_dir}/secrets/api_key"])
+        except HerdError as error:
+            return f"{gone} It may still run a model and hold the API key, as it was not reached ({error}). {rest}"
+        return f"{gone} Its services are stopped, and it no longer has the API key. {rest}"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..module_utils.errors import HerdError
+from ..plugin_utils import trusted_folders
 from ..plugin_utils.action import ClusterAction
 from ..plugin_utils.kubernetes import pods
 from ..plugin_utils.kubernetes.kubectl import Kubectl
@@ -24,6 +25,7 @@ class ActionModule(ClusterAction):
 
         def stop(remote: Remote) -> bool:
             try:
+                trusted_folders.check(remote)
                 is_set_up = remote.shell('[ ! -e "$1" ] || echo yes', remote.node_program)
                 return bool(is_set_up and remote.node("stop", runtime=runtime, check=self.check_mode))
             except HerdError as error:

@@ -31,11 +31,12 @@ class ActionModule(ClusterAction):
         if not self.check_mode and step == "start":
             fetcher.start(missing)
         elif not self.check_mode:
-            fetcher.finish(missing, catalog.served_folders(self.state.read(converge.RECORD) or {}))
+            self.hold_lock()  # again, as it does not outlast a laptop's sleep during the builds
+            fetcher.finish(missing, catalog.served_folders(converge.applied_plan(self.state)))
         fetched, to_make = {it.source for it in missing}, {it.origin.convert_to for it in missing} - {""}
         return {
             "changed": bool(missing),
-            "notices": fetcher.converter.notices,
+            "notices": fetcher.notices + fetcher.converter.notices,
             "pulled": [
                 {"name": short_name(it.partition(PAIR)[0]), "source": shown(it), "fetched": it in fetched}
                 for it in dict.fromkeys(sources)
@@ -56,6 +57,7 @@ class ActionModule(ClusterAction):
             folder=Path(self.variables(self.controller).get("inventory_dir") or ""),
             progress=lambda text: self.progress(self.controller, text),
             architectures=None if Source.of(self).location else ARCHITECTURES,
+            check_mode=self.check_mode,
         )
 
     def _machine(self, name: str) -> Machine:
@@ -65,5 +67,4 @@ class ActionModule(ClusterAction):
         return Machine(self.remote(name), host["python"], host["memory"]["available"], host["cpu"]["threads"])
 
     def _engine_source(self) -> File:
-        name, size, sha256 = stored_source(self)
-        return File(self.store.host, self.store.path(name), size, sha256)
+        return self.store.file(*stored_source(self))

@@ -19,7 +19,7 @@ from ..module_utils.errors import HerdError, Refusal
 from . import lock
 from .preflight.specs import specs
 from .progress import progress_line
-from .remote import Remote
+from .remote import KEEP_ALIVE, Remote
 from .settings import defaults
 from .store import Records, Store
 
@@ -139,6 +139,7 @@ class ClusterAction(ActionBase):
                 sudo=self._becomes(host, ssh),
                 sudo_password=sudo.get_option("become_pass") or self._play_context.become_pass,
                 env=env,
+                has_own_users=self.setting(host, "inference_runtime") != "process",
             )
         return self._remotes[host]
 
@@ -152,12 +153,21 @@ class ClusterAction(ActionBase):
         names = constants.config.get_plugin_vars(plugin_type, plugin)
         return {name: plain(variables[name]) for name in names if name in variables}
 
+    def ssh_extra_args(self, host: str) -> str:
+        """For Ansible's own connections. Our keep-alives come last, since SSH takes an option's first value."""
+        ours, given = " ".join(KEEP_ALIVE), str(self._ssh_connection(host).get_option("ssh_extra_args") or "")
+        return f"{given.removesuffix(ours)} {ours}".strip()
+
+    def _ssh_connection(self, host: str) -> Any:
+        connection = connection_loader.get("ssh", self._play_context)
+        connection.set_options(var_options=self._options(host, "connection", "ssh"))
+        return connection
+
     def _ssh_command(self, host: str) -> tuple[list[str], dict[str, str]]:
         variables = self.variables(host)
         if variables.get("ansible_connection") in ("local", "ansible.builtin.local"):
             return [], {}
-        connection = connection_loader.get("ssh", self._play_context)
-        connection.set_options(var_options=self._options(host, "connection", "ssh"))
+        connection = self._ssh_connection(host)
         connection.set_option("password_mechanism", "ssh_askpass")
         connection.set_option("verbosity", 0)
         connection.host = connection.get_option("host")

@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils.errors import Refusal
+from ..module_utils.node.service import LONG_HASH
+from . import ownership
 from .fetch.origin import PAIR
 from .fetch.source import inspect, resolve
 from .model import Model
 from .planning.options import check_choice
+from .remote import Remote
 from .store import FORMAT, Store
 
 MAX_CONTEXT = 2**24
@@ -21,11 +24,11 @@ MAX_USERS = 4096
 _MAX_NAME_LENGTH = 200
 _KEYS = ("name", "source", "projector", "context", "users", "extra_args", "draft", "plan")
 # Prints the name and size of every model file, then each record under a heading.
-_SIZES_AND_RECORDS = r"""
+_SIZES_AND_RECORDS = rf"""
 [ -d "$1/models" ] || exit 0
 cd "$1/models"
 find -L . -name '*.gguf' -printf 'models/%P %s\n'
-find . -maxdepth 1 -name '????????????????.json' -exec tail -v -c +1 {} +
+find . -maxdepth 1 -name '{LONG_HASH}.json' -exec tail -v -c +1 {{}} +
 """
 # Control characters, line breaks, changes of writing direction, and bytes that are no UTF-8.
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -163,7 +166,7 @@ def _record_name(key: str) -> str:
 
 def stored_times(store: Store) -> dict[str, float]:
     """When each source's record was written, by source key."""
-    script = """[ ! -d "$1" ] || find "$1/" -maxdepth 1 -name '????????????????.json' -printf '%f %T@\\n'"""
+    script = f"""[ ! -d "$1" ] || find "$1/" -maxdepth 1 -name '{LONG_HASH}.json' -printf '%f %T@\\n'"""
     lines = store.host.shell(script, store.path("models")).splitlines()
     return {line[:16]: float(line.rpartition(" ")[2]) for line in lines}
 
@@ -181,7 +184,7 @@ def record(store: Store, source: str, new: StoredModel, served: Collection[str] 
         new = replace(new, previous=old.previous if old.files == new.files or old.previous in served else old.folder)
     store.write(_record_name(source_key(source)), asdict(new))
     if old:
-        _delete(store, old.folders - _folders(stored_models(store).values()))
+        delete_files(store.host, store.folder, old.folders - _folders(stored_models(store).values()))
 
 
 def freed_by(stored: dict[str, StoredModel], keys: Collection[str]) -> set[str]:
@@ -191,15 +194,18 @@ def freed_by(stored: dict[str, StoredModel], keys: Collection[str]) -> set[str]:
 
 def forget(store: Store, keys: Collection[str]) -> None:
     freed = freed_by(stored_models(store), keys)
-    _delete(store, [*map(_record_name, keys), *freed])
+    ownership.delete(store.host, store.folder, list(map(_record_name, keys)))
+    delete_files(store.host, store.folder, freed)
 
 
 def _folders(models: Iterable[StoredModel]) -> set[str]:
     return {folder for stored in models for folder in stored.folders}
 
 
-def _delete(store: Store, names: Iterable[str]) -> None:
-    store.host.run(["rm", "-rf", *map(store.path, names)])
+def delete_files(host: Remote, top: str, folders: Collection[str]) -> None:
+    """The models' files in these `folders` below `top`, which is the store or a host's copies."""
+    files = [name for name in ownership.ours(host, top, ownership.MODELS) if name.rpartition("/")[0] in folders]
+    ownership.delete(host, top, files, sorted(folders))
 
 
 def describe(source: str, folder: Path = Path()) -> Model:

@@ -14,10 +14,13 @@ from .remote import Remote
 
 SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 
-_UNPACK = """
-umask 022; rm -rf "$1.part"; mkdir -p "$1.part"
+# A stream that is cut between two files looks whole to tar.
+_LAST = ".llamaherd-whole"
+_UNPACK = f"""
+umask 022; rm -rf "$1.part"; mkdir -p "$1.part"; touch "$1.part/.llamaherd"
 tar -x --no-same-owner --no-same-permissions -C "$1.part"
-test -d "$1.part/conda-meta"; rm -rf "$1"; mv "$1.part" "$1"
+[ -e "$1.part/{_LAST}" ] || {{ echo "$1 did not arrive whole" >&2; exit 1; }}
+sync -f "$1.part"; rm -rf "$1"; mv "$1.part" "$1"
 """
 
 
@@ -44,6 +47,7 @@ def provide(target: Target, specs: Sequence[str], prefix: str) -> None:
         with contextlib.suppress(BrokenPipeError), tarfile.open(fileobj=unpacker.stdin, mode="w|") as stream:
             for entry in folder.iterdir():
                 stream.add(entry, entry.name)
+            stream.addfile(tarfile.TarInfo(_LAST))
         host.finish(unpacker)
 
 
@@ -56,7 +60,9 @@ def borrowed(specs: Sequence[str], channel: str) -> contextlib.AbstractContextMa
 def _environment(specs: Sequence[str], channel: str, target: Target | None, prefix: str | None) -> Iterator[Path]:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "llamaherd", "conda")
     cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as folder:  # beside the cache, so that files are only linked
+    is_lent = not target and os.geteuid() == 0
+    # Beside the cache, files are only linked. But root lends this to another user, who cannot enter root's home.
+    with tempfile.TemporaryDirectory(dir="/var/tmp" if is_lent else cache) as folder:
         try:
             asyncio.run(_create(specs, channel, target, prefix, Path(folder), cache))
         except Exception as error:  # rattler's errors share no base class

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -43,14 +44,16 @@ class Contacts:
 
     def save(self, cache: Path, api_key: str | None) -> None:
         make_cache_folder(cache)
-        (cache / _FILE).write_text(json.dumps(asdict(self)))
+        write_secret(cache / _FILE, json.dumps(asdict(self)))
         if api_key:
             write_secret(api_key_file(cache), api_key)
 
 
 def write_secret(path: Path, text: str) -> None:
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.write(text)
+    """A reader never sees half of it."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
+        draft.write(text)
+    os.replace(draft.name, path)
 
 
 def api_key_file(cache: Path) -> Path:

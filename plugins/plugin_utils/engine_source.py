@@ -80,7 +80,7 @@ class Source:
 
     def stored(self, store: Store) -> StoredSource:
         record_name = self._record
-        if record := store.read(record_name):
+        if record := store.archive(record_name):
             return StoredSource(**record)
         with tempfile.TemporaryDirectory() as scratch:
             packed = Path(scratch, "packed.tar.gz")

@@ -22,12 +22,7 @@ if cmp -s - "$1/gateway.cfg" && printf %s "$3" | cmp -s - "$2" && [ ! -e "$1/gat
   systemctl -q is-enabled llamaherd-gateway && systemctl -q is-active llamaherd-gateway
 then echo current; fi
 """
-_WRITE = """
-umask 022; cd "$1"
-cat > gateway.cfg.new; printf %s "$2" > gateway.service
-/usr/sbin/haproxy -c -f gateway.cfg.new >&2
-sync gateway.cfg.new gateway.service; mv gateway.cfg.new gateway.cfg.next
-"""
+_VALIDATE = 'cd "$1"; /usr/sbin/haproxy -c -f gateway.cfg.new >&2; mv gateway.cfg.new gateway.cfg.next'
 # A reload lets running streams finish.
 _SWITCH = """
 cd "$1"; [ -e gateway.cfg.next ] || exit 0
@@ -76,7 +71,9 @@ def prepare(action: "ClusterAction", plan: Mapping[str, Any]) -> list[list[str]]
     if remote.shell(_IS_CURRENT, remote.data_dir, _UNIT, unit, stdin=text.encode()):
         return []
     if not action.check_mode:
-        remote.shell(_WRITE, remote.data_dir, unit, stdin=text.encode())
+        remote.write(f"{remote.data_dir}/gateway.service", unit.encode())
+        remote.write(f"{remote.data_dir}/gateway.cfg.new", text.encode())
+        remote.shell(_VALIDATE, remote.data_dir)
     return [["sh", "-ec", _SWITCH, "sh", remote.data_dir, _UNIT]]
 
 

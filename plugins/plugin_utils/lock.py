@@ -6,6 +6,7 @@ import socket
 import subprocess
 
 from ..module_utils.errors import Refusal
+from . import ownership, trusted_folders
 from .remote import Remote
 from .store import FORMAT
 
@@ -26,6 +27,8 @@ _BEAT = 'while echo; do for _ in $(seq 25); do kill -0 "$1" || exit; sleep 0.2; 
 
 def hold(controller: Remote, pid: int) -> None:
     """Take the lock for as long as this machine's process `pid` lives, unless it has the lock already."""
+    trusted_folders.check(controller)
+    ownership.refuse_strangers(controller, ownership.LOCK)
     run = {"format": FORMAT, "user": getpass.getuser(), "machine": socket.gethostname(), "pid": pid}
     holder = controller.uncompressed().start(["sh", "-ec", _HOLD, "sh", controller.data_dir, json.dumps(run)])
     assert holder.stdout

@@ -1,6 +1,7 @@
 """Commands on a host over plain OpenSSH, for work that streams or spans hosts and so fits no Ansible task."""
 
 import contextlib
+import hashlib
 import json
 import os
 import shlex
@@ -11,15 +12,29 @@ from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeVar
 
 from ..module_utils.errors import HerdError
+from ..module_utils.node.endings import ending, killer
+from ..module_utils.node.service import DRAFT
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SSH_FAILED = 255
+# A host that loses its power or its network closes no connection. With these, SSH gives it up after a minute.
+KEEP_ALIVE = ("-o", "ServerAliveInterval=10", "-o", "ServerAliveCountMax=5")
 # sudo reads its password only when it needs one, so the command first skips everything up to this line.
 _INPUT_FOLLOWS = "llamaherd-input-follows"
 _SKIP_PASSWORD = f'while read -r line && [ "$line" != {_INPUT_FOLLOWS} ]; do :; done; exec "$@"'
 _WHEN_TOLD = 'IFS= read -r request; echo ready; read -r go; printf %s "$request" | "$@" > /dev/null'
+# A connection that is cut looks like the end of the input.
+_WRITE = f"""
+umask 022; folder=$(dirname "$1"); mkdir -p "$folder"
+draft=$folder/{DRAFT}$$; trap 'rm -f "$draft"' EXIT
+rm -f "$draft"; umask "$4"; cat > "$draft"
+[ "$(stat -c %s "$draft") $(sha256sum < "$draft")" = "$2 $3  -" ] || {{ echo "$1 did not arrive whole" >&2; exit 1; }}
+[ -z "$5" ] || chmod +x "$draft"
+[ -z "$6" ] || chgrp "$6" "$draft"
+sync "$draft"; mv -T "$draft" "$1"; sync "$folder" 2> /dev/null || :
+"""
 
 
 class Unreachable(HerdError):
@@ -34,6 +49,7 @@ class Remote:
     sudo: bool = False
     sudo_password: str | None = field(default=None, repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    has_own_users: bool = False  # for services and builds; on one machine alone, all runs as its user
 
     def start(self, argv: Sequence[str], stdout: IO[bytes] | int | None = subprocess.PIPE) -> subprocess.Popen[bytes]:
         """Start a command whose standard input is ready to be written to."""
@@ -43,7 +59,7 @@ class Remote:
         elif self.sudo:
             argv = ["sudo", "-n", *argv]
         process = subprocess.Popen(
-            [*self.ssh, shlex.join(argv)] if self.ssh else argv,
+            [*self.ssh[:-1], *KEEP_ALIVE, *self.ssh[-1:], shlex.join(argv)] if self.ssh else argv,
             stdin=subprocess.PIPE,
             stdout=stdout,
             stderr=subprocess.PIPE,
@@ -63,7 +79,9 @@ class Remote:
             raise Unreachable(f"{self.name}: no answer within {timeout:.0f} s") from None
         if process.returncode:
             kind = Unreachable if self.ssh and process.returncode == SSH_FAILED else HerdError
-            reason = errors.decode(errors="replace").strip() or f"exit status {process.returncode}"
+            reason = errors.decode(errors="replace").strip()
+            if killer(process.returncode) or not reason:
+                reason = f"a command {ending(process.returncode)}. {reason}".strip()
             raise kind(f"{self.name}: {reason}")
         return output
 
@@ -73,6 +91,11 @@ class Remote:
     def shell(self, script: str, *arguments: str, stdin: bytes = b"", timeout: float | None = None) -> str:
         """Run a fixed script. Values travel as $1, $2 and so on, so they are never read as code."""
         return self.run(["sh", "-ec", script, "sh", *arguments], stdin, timeout).decode()
+
+    def write(self, path: str, content: bytes, mode: int = 0o644, group: str = "") -> None:
+        """Replace a file, once all of its new content has arrived and is on the disk."""
+        checksum, umask = hashlib.sha256(content).hexdigest(), f"{0o777 & ~mode:03o}"
+        self.shell(_WRITE, path, str(len(content)), checksum, umask, "x" * (mode & 1), group, stdin=content)
 
     def uncompressed(self) -> "Remote":
         """Ansible's shared connection is compressed, which slows bulk data down several times."""

@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from ..module_utils.errors import Refusal
+from ..module_utils.errors import Damaged, Refusal
+from ..module_utils.node.service import parsed
 from . import transfer
 from .remote import Remote
 
@@ -17,16 +18,19 @@ class Records:
 
     host: Remote
     folder: str
-    umask: str = "022"
+    mode: int = 0o644
 
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
 
-    def read(self, name: str) -> dict[str, Any] | None:
-        text = self.host.shell('[ ! -e "$1" ] || cat "$1"', self.path(name))
-        if not text:
+    def read(self, name: str, cure: str = "") -> dict[str, Any] | None:
+        """A damaged record is refused with its `cure`. Without one it counts as missing, and so is made again."""
+        content = self.host.run(["sh", "-ec", '[ ! -e "$1" ] || { cat "$1"; echo; }', "sh", self.path(name)])
+        record = parsed(content)
+        if not isinstance(record.get("format"), int):
+            if content and cure:
+                raise Damaged(f"{self.host.name}: {self.path(name)} is damaged. {cure}")
             return None
-        record: dict[str, Any] = json.loads(text)
         if record.pop("format") > FORMAT:
             raise Refusal(f"{self.host.name}: {self.path(name)} was written by a newer llamaherd. Upgrade this one.")
         return record
@@ -37,12 +41,7 @@ class Records:
         return ["mv", self.path(f"{name}.next"), self.path(name)]
 
     def write(self, name: str, record: dict[str, Any]) -> None:
-        self.host.shell(
-            'umask "$2"; mkdir -p "$(dirname "$1")"; cat > "$1.new"; sync "$1.new"; mv "$1.new" "$1"',
-            self.path(name),
-            self.umask,
-            stdin=json.dumps({"format": FORMAT, **record}, indent=1).encode(),
-        )
+        self.host.write(self.path(name), json.dumps({"format": FORMAT, **record}, indent=1).encode(), self.mode)
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,14 @@ class Store(Records):
     def add(self, file: transfer.File, name: str) -> bool:
         return transfer.copy(file, self.host, self.path(name))
 
+    def file(self, name: str, size: int, sha256: str) -> transfer.File:
+        return transfer.File(self.host, self.path(name), size, sha256)
+
+    def archive(self, record_name: str) -> dict[str, Any] | None:
+        """The record of a build or a source, if its file is whole."""
+        record = self.read(record_name)
+        return record if record and self.file(record["name"], record["size"], record["sha256"]).is_whole() else None
+
     def deliver(self, name: str, size: int, sha256: str, host: Remote, path: str, mount_dir: str | None) -> bool:
         """Copy a stored file to `host`, over NFS if it has the store at `mount_dir`."""
-        file = transfer.File(self.host, self.path(name), size, sha256)
-        return transfer.copy(file, host, path, mount_dir and f"{mount_dir}/{name}")
+        return transfer.copy(self.file(name, size, sha256), host, path, mount_dir and f"{mount_dir}/{name}")

@@ -3,23 +3,38 @@
 import contextlib
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..module_utils.errors import HerdError
 from ..module_utils.gguf import Header, read_header
+from ..module_utils.node import seals
 from .remote import Remote
 from .units import MIB, size_text
 
-# Prints the size of the finished file (-1 if absent), the size of an interrupted copy, and the free KiB.
+_SEALS = f"""
+stamp() {{ echo "$2 $(LC_ALL=C stat -L -c '{seals.STAT_FORMAT}' "$1")$3"; }}
+seal() {{ case $1 in *.gguf) (umask 022; stamp "$@" > "$1{seals.SUFFIX}") 2> /dev/null || : ;; esac; }}
+is_sealed() {{ [ "$(stamp "$@")" = "$(cat "$1{seals.SUFFIX}" 2> /dev/null)" ]; }}
+"""
+# A seal also remembers damage, which is then not looked for again.
+_LOOK = """
+[ -f "$1" ] && [ "$(stat -L -c %s "$1")" = "$2" ] && ! is_sealed "$1" "$3" " damaged" || exit 0
+if is_sealed "$1" "$3"; then echo sealed; else echo present; fi
+"""
+_VERIFY = """
+if [ "$(sha256sum < "$1")" = "$2  -" ]; then verdict=; echo whole; else verdict=" damaged"; fi
+[ -z "$3" ] || seal "$1" "$2" "$verdict"
+"""
+# Prints the size of an interrupted copy, and the free KiB.
 _SURVEY = """
-size() { if [ -f "$1" ]; then stat -L -c %s "$1"; else echo "$2"; fi; }
 umask 022; mkdir -p "$(dirname "$1")"
-size "$1" -1; size "$2" 0; df -Pk "$(dirname "$1")" | awk 'NR == 2 {print $4}'
+if [ -f "$1" ]; then stat -c %s "$1"; else echo 0; fi
+df -Pk "$(dirname "$1")" | awk 'NR == 2 {print $4}'
 """
-_PUBLISH = """
+_CHECK_COPY = """
 [ "$(sha256sum < "$2")" = "$3  -" ] || { rm -f "$2"; echo "the copy of $1 has the wrong checksum" >&2; exit 1; }
-chmod 644 "$2"; sync "$2"; mv "$2" "$1"
 """
+_PUBLISH = 'umask 022; mkdir -p "$(dirname "$1")"; chmod 644 "$2"; sync "$2"; mv -T "$2" "$1"; seal "$1" "$3"'
 _FREE_KIB = """folder=$1; until [ -d "$folder" ]; do folder=$(dirname "$folder"); done
 df -Pk "$folder" | awk 'NR == 2 {print $4}'"""
 SPARE_DISK = 256 * MIB
@@ -37,6 +52,21 @@ class File:
     path: str
     size: int
     sha256: str
+
+    def is_whole(self, reading: Callable[[], None] = lambda: None, distrust: bool = False, seal: bool = True) -> bool:
+        """A model with an unbroken seal is not read, unless we `distrust` the disk itself. Else `reading` is called."""
+        found = self.host.shell(_SEALS + _LOOK, self.path, str(self.size), self.sha256).strip()
+        if not found or (found == "sealed" and not distrust):
+            return bool(found)
+        reading()
+        return bool(self.host.shell(_SEALS + _VERIFY, self.path, self.sha256, "seal" * seal))
+
+    def has_seal(self) -> bool:
+        return bool(self.host.shell('[ ! -e "$1" ] || echo yes', self.path + seals.SUFFIX))
+
+    def move(self, path: str) -> None:
+        """Within its host."""
+        self.host.shell(_SEALS + _PUBLISH, path, self.path, self.sha256)
 
     def header(self, label: str, with_words: bool = False) -> Header:
         """Of a GGUF. The rest of the file does not travel."""
@@ -59,14 +89,13 @@ def copy(
 ) -> bool:
     """Bring `source` to `path` on `host` and say whether that was needed.
 
-    A file of the right size at `path` counts as done, so `path` must be a name that changes with the content.
     `mounted_at` is where `host` sees the source itself, over NFS; without it the bytes stream through this machine,
     and `reach` is told how far they have come.
     """
     partial = f"{path}.{source.sha256[:12]}.part"
-    finished, received, free_kib = map(int, host.shell(_SURVEY, path, partial).split())
-    if finished == source.size:
+    if replace(source, host=host, path=path).is_whole():
         return False
+    received, free_kib = map(int, host.shell(_SURVEY, partial).split())
     if source.size - received + SPARE_DISK > free_kib * 1024:
         raise NoRoom(
             f"{host.name}: {path} needs {size_text(source.size - received + SPARE_DISK)} "
@@ -79,7 +108,7 @@ def copy(
     else:
         with _STREAMS:
             _stream(source, received, host, partial, reach)
-    host.shell(_PUBLISH, path, partial, source.sha256)
+    host.shell(_SEALS + _CHECK_COPY + _PUBLISH, path, partial, source.sha256)
     return True
 
 

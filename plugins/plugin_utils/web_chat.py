@@ -1,13 +1,17 @@
 """llama.cpp's web chat: built once on the control machine, kept in the store, and unpacked for the gateway."""
 
+import contextlib
 import gzip
 import hashlib
 import io
 import os
+import pwd
+import shutil
 import subprocess
 import tarfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from ..module_utils.errors import HerdError
 from . import conda
@@ -51,12 +55,13 @@ def install(store: Store, conda_channel: str, progress: Callable[[str], None]) -
 def _build(store: Store, workshop: Path) -> Path:
     """`workshop` has Node. Its packages are pinned by llama.cpp's lock file, and none of them runs a script."""
     source = store.host.uncompressed().run(["cat", store.path(Source().stored(store).name)])
-    Remote("the control machine").run(["tar", "-xzf", "-", "-C", str(workshop), "ui"], source)
+    Remote("the control machine").run(["tar", "-xzf", "-", "--no-same-owner", "-C", str(workshop), "ui"], source)
     app = workshop / "ui" / "apps" / "chat"
-    environment = {
-        **os.environ,
+    environment, identity = dict(os.environ), _without_root(workshop)
+    environment |= {"HOME": str(workshop / "ui")} if identity else {}
+    environment |= {
         "PATH": f"{workshop / 'bin'}{os.pathsep}{os.environ['PATH']}",
-        "npm_config_cache": str(workshop / "npm-cache"),
+        "npm_config_cache": str(workshop / "ui" / "npm-cache"),
     }
     for step in (["npm", "ci", "--include=dev", "--ignore-scripts", "--no-audit"], ["npm", "run", "build"]):
         try:
@@ -68,6 +73,7 @@ def _build(store: Store, workshop: Path) -> Path:
                 capture_output=True,
                 timeout=_STEP_SECONDS,
                 check=True,
+                **identity,
             )
         except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
             last_lines = (error.stderr or b"").decode(errors="replace").strip().splitlines()[-6:]
@@ -75,10 +81,23 @@ def _build(store: Store, workshop: Path) -> Path:
     return app / "dist"
 
 
+def _without_root(workshop: Path) -> dict[str, Any]:
+    """Under sudo, npm's packages run as nobody, with root's settings for npm."""
+    if os.geteuid():
+        return {}
+    nobody, home = pwd.getpwnam("nobody"), workshop / "ui"
+    with contextlib.suppress(FileNotFoundError):
+        shutil.copyfile(Path.home() / ".npmrc", home / ".npmrc")
+    home.chmod(0o700)
+    subprocess.run(["chown", "-hR", str(nobody.pw_uid), home], check=True)
+    workshop.chmod(0o755)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
 def _pack(site: Path, packed: Path) -> File:
     with tarfile.open(packed, "w") as archive:
         for file in sorted(site.rglob("*")):
-            if file.is_file() and file.suffix != ".map":
+            if file.is_file() and not file.is_symlink() and file.suffix != ".map":
                 content = gzip.compress(file.read_bytes(), mtime=0)
                 member = tarfile.TarInfo(file.relative_to(site).as_posix())
                 member.size = len(content)

@@ -110,8 +110,8 @@ def draw_status(status: dict[str, Any]) -> None:
     say("Healthy" if status["healthy"] else "Not healthy", "bold green" if status["healthy"] else "bold red")
     for problem in status["problems"]:
         say(f"  {problem}", "red")
-    for absence in status["absent"]:
-        say(f"  {absence}", "yellow")
+    for text in (*status["findings"], *status["absent"]):
+        say(f"  {text}", "yellow")
     if status["endpoint"]:
         say(f"Endpoint: {status['endpoint']}\nAPI key:  in {status['api_key_file']}")
     for model in status["models"]:

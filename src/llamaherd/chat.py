@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 import urllib.error
+from collections.abc import Callable
 from typing import Any
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError
@@ -28,7 +29,10 @@ class TooLong(HerdError):
 
 
 class Chat:
-    def __init__(self, endpoint: str, key: str, model: str, context: int, temperature: float | None) -> None:
+    def __init__(
+        self, endpoint: Callable[[], str | None], key: str, model: str, context: int, temperature: float | None
+    ) -> None:
+        """`endpoint` is asked before each request, since a tunnel or a head may have gone while the user typed."""
         self.endpoint, self.key, self.model, self.context = endpoint, key, model, context
         self.sampling = {} if temperature is None else {"temperature": temperature}
         self.turns: list[tuple[str, str]] = []
@@ -45,7 +49,7 @@ class Chat:
             self.turns += [(prompt, text)] if text else []
             print(flush=True)
         if "timings" not in event:
-            raise HerdError(f"The answer broke off: {event.get('error', {}).get('message', 'see `llamaherd status`')}")
+            raise HerdError(f"The answer broke off: {event.get('error', {}).get('message', 'the connection ended.')}")
         self._sum_up(event["timings"], event["choices"][0]["finish_reason"])
 
     def converse(self) -> None:
@@ -89,8 +93,10 @@ class Chat:
         texts = [*(text for turn in turns for text in turn), prompt]
         messages = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
         body = {"model": self.model, "messages": messages, "stream": True, **self.sampling}
+        if not (endpoint := self.endpoint()):
+            raise NotServing(f"{self.model} is not being served.")
         try:
-            return web.send(f"{self.endpoint}/chat/completions", body, self.key, _PATIENCE_SECONDS)
+            return web.send(f"{endpoint}/chat/completions", body, self.key, _PATIENCE_SECONDS)
         except urllib.error.HTTPError as refusal:
             error = json.load(refusal)["error"]
             if error["type"] == "exceed_context_size_error":
@@ -100,7 +106,7 @@ class Chat:
                 ) from None
             raise (NotServing if refusal.code == 503 else HerdError)(f"{self.model}: {error['message']}") from None
         except web.ERRORS as error:
-            raise NotServing(f"{self.endpoint} does not answer: {error}") from None
+            raise NotServing(f"{endpoint} does not answer: {error}") from None
 
     def _sum_up(self, timings: dict[str, Any], ending: str) -> None:
         used = timings["cache_n"] + timings["prompt_n"] + timings["predicted_n"]

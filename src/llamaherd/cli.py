@@ -1,5 +1,6 @@
 """The verbs, and what each way of ending means for the exit status."""
 
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -75,6 +76,9 @@ for name, group in _GROUPS.items():
 
 
 def main() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # it was closed, and the next file to be opened would take its number
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
         app(prog_name="llamaherd")
     except HerdError as error:

@@ -10,7 +10,6 @@ from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog, 
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.details import details
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.source import local_path
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import nearest
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.transfer import File
 
 from .view import View
 
@@ -49,7 +48,7 @@ class Library:
 
     def details(self, key: str) -> dict[str, Any]:
         stored, first = self.stored[key], self.stored[key].files[0]
-        file = File(self.store.host, self.store.path(first.name), first.size, first.sha256)
+        file = self.store.file(first.name, first.size, first.sha256)
         return {**self._summary(key), **details(stored.model, file.header(stored.source, with_words=True))}
 
     def _summary(self, key: str) -> dict[str, Any]:

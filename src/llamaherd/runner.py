@@ -24,6 +24,10 @@ from .progress import Progress
 
 _COLLECTIONS = Path(__file__).resolve().parents[1]
 _FAILURES = ("runner_on_failed", "runner_on_unreachable")
+# ansible-runner has the playbook ignore the hang-up that tells it that this process was killed.
+_END_WITH_US = (
+    "import os, signal, sys; signal.signal(signal.SIGHUP, signal.SIG_DFL); os.execvp(sys.argv[1], sys.argv[1:])"
+)
 
 
 @dataclass
@@ -90,8 +94,8 @@ class Runner:
             job = ansible_runner.run(
                 private_data_dir=scratch,
                 project_dir=os.getcwd(),
-                playbook=str(ROLES.parent / "playbooks" / f"{playbook}.yml"),
-                cmdline=self._command_line(arguments, variables),
+                binary=sys.executable,
+                cmdline=self._command_line(playbook, arguments, variables),
                 envvars=_environment(self.folder, scratch),
                 passwords={rf"(?i){kind} password.*:\s*$": secret for kind, secret in self._passwords.items()},
                 settings={"pexpect_timeout": 0.2},
@@ -114,8 +118,9 @@ class Runner:
         kind = AddOnsFailed if outcome.value("only_add_ons") else HerdError
         raise kind("\n".join([*outcome.failures, f"The full log is in {log_path}"]))
 
-    def _command_line(self, arguments: tuple[str, ...], variables: dict[str, Any]) -> str:
-        words = [word for path in self.folder.inventories for word in ("--inventory", str(path))]
+    def _command_line(self, playbook: str, arguments: tuple[str, ...], variables: dict[str, Any]) -> str:
+        words = ["-ISc", _END_WITH_US, "ansible-playbook", str(ROLES.parent / "playbooks" / f"{playbook}.yml")]
+        words += [word for path in self.folder.inventories for word in ("--inventory", str(path))]
         words += [f"--ask-{kind}-pass" for kind in self._passwords]
         return shlex.join([*words, "--extra-vars", json.dumps(_as_text(variables)), *arguments])
 

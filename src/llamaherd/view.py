@@ -5,10 +5,13 @@ import os
 import socket
 from collections.abc import Collection
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError
+from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Damaged, HerdError
+from ansible_collections.llamaherd.cluster.plugins.module_utils.node import seals
+from ansible_collections.llamaherd.cluster.plugins.module_utils.node.service import Home, supervisor_pid
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.contacts import Contacts, api_key_file
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote, Unreachable, in_parallel
 
@@ -40,7 +43,7 @@ class View:
         """A verb that runs playbooks anyway passes its `runner`, which has asked for the passwords already."""
         self.folder, self.contacts = folder, cached_contacts(folder) or _fresh_contacts(folder, runner)
         self.controller = self.contacts.remote(self.contacts.controller)
-        if not api_key_file(folder.cache).exists() and self.plan:
+        if not api_key_file(folder.cache).exists() and self.overview.get("plan"):
             _fresh_contacts(folder, runner)
 
     @cached_property
@@ -50,6 +53,9 @@ class View:
 
     @property
     def plan(self) -> dict[str, Any]:
+        for path in self.overview.get("damaged", []):
+            if path.endswith("/plan.json"):
+                raise Damaged(f"{self.controller.name}: {path} is damaged. Run `llamaherd up`, which plans anew.")
         return dict(self.overview.get("plan", {}))
 
     @property
@@ -62,7 +68,11 @@ class View:
         if not self.folder.is_local:
             return bool(self.plan.get("serving"))
         files = [path for _, service in self.services() for path in (service["argv"][0], *service["files"])]
-        return bool(self.overview["committed"]) and all(map(os.path.exists, files))
+        return (
+            bool(self.overview["committed"])
+            and all(map(os.path.exists, files))
+            and not any(map(seals.is_damaged, files))
+        )
 
     def find_model(self, model: str) -> str | None:
         """The served name for a model as it was typed."""
@@ -100,20 +110,26 @@ class View:
         if not gateway:
             heads = [service for _, service in self.services() if service["role"] == "head"]
             return f"http://{heads[0]['address']}:{heads[0]['port']}/v1" if heads and self.folder.is_local else None
-        is_direct = not gateway["tunnel"] and (not gateway["up"] or _can_connect(gateway["url"]))
-        return f"{gateway['url'] if is_direct else self._tunnelled()}/v1"
+        if not gateway["tunnel"] and (not gateway["up"] or _can_connect(gateway["url"])):
+            return f"{gateway['url']}/v1"
+        return self._tunnelled() if gateway["up"] else None
 
     def private_endpoint(self) -> str | None:
-        """The same for the CLI, which reaches a TLS gateway over SSH and so needs no trust in its certificate."""
-        endpoint = self.endpoint()
-        return f"{self._tunnelled()}/v1" if endpoint and endpoint.startswith("https") else endpoint
+        """Where the CLI may send the key just now. Once a port of ours has closed, any program may have taken it.
+
+        It reaches a TLS gateway over SSH, and so needs no trust in its certificate.
+        """
+        if self.folder.is_local:
+            home, names = Home(Path(self.controller.data_dir)), [service["name"] for _, service in self.services()]
+            is_ready = all(supervisor_pid(home, name) and home.state(name)["state"] == "ready" for name in names)
+            return self.endpoint() if is_ready else None
+        endpoint = self.endpoint() if self.overview.get("gateway", {}).get("up") else None
+        return self._tunnelled() if endpoint and endpoint.startswith("https") else endpoint
 
     def _tunnelled(self) -> str:
         gateway = self.overview["gateway"]
-        port = (
-            open_tunnel(self.controller, gateway["port"]) if self.controller.ssh and gateway["up"] else gateway["port"]
-        )
-        return f"{urlsplit(gateway['local_url']).scheme}://127.0.0.1:{port}"
+        port = open_tunnel(self.controller, gateway["port"]) if self.controller.ssh else gateway["port"]
+        return f"{urlsplit(gateway['local_url']).scheme}://127.0.0.1:{port}/v1"
 
 
 def _report(remote: Remote) -> dict[str, Any]:

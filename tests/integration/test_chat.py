@@ -17,7 +17,7 @@ UP, HOME = "\x1b[A", "\x01"
 PROGRAM = f"""
 import sys
 from llamaherd.chat import Chat
-Chat(sys.argv[1], "key", "small", {CONTEXT}, 0).converse()
+Chat(lambda: sys.argv[1], "key", "small", {CONTEXT}, 0).converse()
 """
 
 

@@ -6,42 +6,30 @@ import sys
 import tarfile
 from pathlib import Path
 
-import pytest
-
 from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf_types import ARCHITECTURES
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.engine_source import Source
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.conversion import Converter, Machine
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.fetcher import Fetcher
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.transfer import File
 
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-@pytest.fixture(scope="module")
-def archive(tmp_path_factory):
-    """The pinned source."""
-    store = Store(Remote("the control machine"), str(tmp_path_factory.mktemp("sources")))
-    stored = Source().stored(store)
-    return File(store.host, store.path(stored.name), stored.size, stored.sha256)
-
-
-def test_the_known_architectures_are_those_of_the_pinned_source(archive):
-    with tarfile.open(archive.path) as tree:
+def test_the_known_architectures_are_those_of_the_pinned_source(source_archive):
+    with tarfile.open(source_archive.path) as tree:
         table = tree.extractfile(next(it for it in tree if it.name.endswith("src/llama-arch.cpp"))).read().decode()
     assert set(re.findall(r'LLM_ARCH_\w+, +"(.+?)"', table)) - {"clip", "(unknown)"} == ARCHITECTURES
 
 
-def test_a_node_converts_and_quantizes_what_a_small_controller_downloaded(engine, archive, tmp_path):
+def test_a_node_converts_and_quantizes_what_a_small_controller_downloaded(engine, source_archive, tmp_path):
     controller = Remote("controller", data_dir=str(tmp_path / "controller"))
     node = Remote("node", data_dir=str(tmp_path / "node"))
     (tmp_path / "node/llama.cpp").mkdir(parents=True)
     (tmp_path / "node/llama.cpp/current").symlink_to(engine)
     store = Store(controller, str(tmp_path / "store"))
     machines = [Machine(controller, sys.executable, 2**28, threads=1), Machine(node, sys.executable, 2**31, threads=1)]
-    converter = Converter(machines, lambda: archive)
+    converter = Converter(machines, lambda: source_archive)
     fetcher = Fetcher(store, sys.executable, converter, tmp_path, print)
 
     (missing,) = fetcher.missing([SOURCE])

@@ -1,5 +1,6 @@
 """A head's flags and its supervisor, against the real llama.cpp."""
 
+import hashlib
 import json
 import os
 import re
@@ -10,6 +11,7 @@ import sys
 
 import pytest
 from support import tiny_models
+from support.impostor import impostor
 from support.planned import nodes_of, services_for
 from support.serving import eventually
 
@@ -25,6 +27,7 @@ from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.commands import check_extra_args
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Served
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.transfer import File
 
 # What a head is given that is neither a safe default nor a part of its memory plan, or that has no opposite.
 MAY_BE_OVERRIDDEN = {"--batch-size", "--threads-batch", "--flash-attn", "--metrics", "--offline", "--no-log-timestamps"}
@@ -107,13 +110,48 @@ def test_a_device_that_got_no_layers_fails_the_start(head, tmp_path):
         head.wait()
 
 
-def test_a_crash_is_reported_with_its_host_signal_and_last_lines(head, tmp_path):
+def test_a_crash_is_reported_with_its_host_and_signal_and_stays_on_record(head, tmp_path):
     head.start(tiny_models.write(tmp_path / "m.gguf"))
     head.wait()
     os.kill(head.state()["engine_pid"], signal.SIGBUS)
     assert head.process.wait() == 1
-    with pytest.raises(HerdError, match=r"(?s)^pi: .*ended by SIGBUS. Its last lines:.*listening on"):
+    with pytest.raises(
+        HerdError, match=r"^pi: .*ended by SIGBUS. That was while it was running, and it logged no error.$"
+    ):
         head.wait()
+    head.process = head.remote.start([head.remote.node_program, "run", head.service["name"], "--attached"])
+    eventually(lambda: head.state()["state"] == "ready")
+    assert "SIGBUS" in head.remote.node("status")["services"][head.service["name"]]["crash"]
+
+
+def test_a_load_that_fails_is_reported_with_the_line_that_says_why(head, tmp_path):
+    model = tiny_models.write(tmp_path / "m.gguf")
+    model.write_bytes(model.read_bytes().replace(b"blk.0.attn_norm", b"blk.0.attn_nurm"))
+    head.start(model)
+    with pytest.raises(HerdError, match=r"exited with status 1:\nE .*blk.0.attn_norm.weight") as failure:
+        head.wait()
+    assert all(line.startswith("E ") for line in str(failure.value).splitlines()[1:])
+
+
+def test_a_damaged_model_is_not_loaded_until_it_is_repaired(head, tmp_path):
+    model = tiny_models.write(tmp_path / "m.gguf")
+    whole = model.read_bytes()
+    assert File(head.remote, str(model), len(whole), hashlib.sha256(whole).hexdigest()).is_whole()
+    model.write_bytes(whole[:-4096] + b"\xff" * 4096)
+    head.start(model)
+    with pytest.raises(HerdError, match=r"m.gguf is damaged. Run `llamaherd up`"):
+        head.wait()
+    assert head.state()["engine_pid"] is None
+    model.write_bytes(whole)
+    eventually(lambda: head.state()["state"] == "ready")
+
+
+def test_another_program_on_the_heads_port_is_not_taken_for_it(head, tmp_path):
+    with impostor() as (port, heard):
+        head.start(tiny_models.write(tmp_path / "m.gguf"), port=port, start_seconds=3)
+        with pytest.raises(HerdError, match="did not load within"):
+            head.wait()
+    assert heard == []
 
 
 @pytest.mark.parametrize("load_completed", [True, False])

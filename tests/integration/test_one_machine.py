@@ -73,6 +73,21 @@ def test_a_refused_model_leaves_the_old_one_in_place(one_machine):
 
 
 @pytest.mark.usefixtures("first_run")
+def test_a_closed_input_is_an_empty_one(one_machine):
+    process = one_machine.start("run", PROMPT, through=["sh", "-c", 'exec "$@" <&-', "sh"])
+    assert "Paris" in process.communicate()[0]
+
+
+@pytest.mark.usefixtures("first_run")
+def test_run_rebuilds_a_damaged_plan(one_machine):
+    plan = one_machine.state / "data/state/plan.json"
+    plan.write_bytes(plan.read_bytes()[:1000])
+    for verb in ("status", "list"):
+        assert f"{plan} is damaged. Run `llamaherd up`" in one_machine.run(verb, expect=2).stderr
+    assert "Paris" in one_machine.run("run", PROMPT).stdout
+
+
+@pytest.mark.usefixtures("first_run")
 def test_stop_ends_an_up_that_serves_in_another_terminal(one_machine):
     process = one_machine.start("up")
     try:

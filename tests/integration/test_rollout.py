@@ -2,6 +2,8 @@
 
 import json
 import multiprocessing
+import platform
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from support.build_nodes import DEBIAN_12, node, nvidia_card
+from support.miscompiled import CRASH, DO_NOTHING, miscompile
 from support.serving import eventually
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
@@ -21,6 +24,8 @@ from ansible_collections.llamaherd.cluster.plugins.plugin_utils.engine_source im
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
 
+AVX2 = ["avx2", "bmi2", "f16c", "fma"]
+x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="It writes x86 instructions.")
 FOR_VULKAN = toolchain.for_vulkan
 # Each target runs steps/NAME, and only until that has succeeded once.
 PROJECT = """
@@ -85,7 +90,6 @@ class Cluster:
 @pytest.fixture
 def cluster(tmp_path, engine, monkeypatch):
     monkeypatch.setattr(toolchain, "for_vulkan", toolchain.for_cpp)  # nothing is fetched from conda-forge
-    monkeypatch.setattr(devices, "USER", "")  # who could not enter tmp_path
     return Cluster(tmp_path, engine)
 
 
@@ -158,18 +162,101 @@ def test_old_installs_go_unless_they_are_running_or_committed(cluster, engine):
 
 def test_the_check_tells_a_wrong_answer_from_a_right_one(cluster, engine, monkeypatch):
     install = devices.Install(cluster.node(), str(engine), {})
-    reference = install.ask("cpu", "CPU")
-    assert devices.fault(install, "cpu", "CPU", reference) is None
+    assert devices.fault(install, "cpu", "CPU") is None
     # As if the device ignored the positions of the tokens, which is one small operation among many.
     broken = cluster.folder / "broken.py"
-    broken.write_text(devices.PROGRAM.read_text().replace('array("i", range(count))', 'array("i", [0] * count)'))
+    broken.write_text(devices.PROGRAM.read_text().replace("(I32, positions,", '(I32, array("i", [0] * count),'))
     monkeypatch.setattr(devices, "PROGRAM", broken)
-    assert "off the CPU's by" in devices.fault(install, "cpu", "CPU", reference)
+    assert "attention for a batch is off by" in devices.fault(install, "cpu", "CPU")
+
+
+def test_the_check_puts_weights_in_the_buffers_that_a_head_does(cluster, engine, small_model):
+    model = cluster.folder / "q4_0.gguf"
+    quantize = [engine / "llama", "quantize", "--allow-requantize", small_model, model, "Q4_0"]
+    load = [engine / "llama", "completion", "-m", model, "-c", "256", "-n", "1", "-no-cnv", "-p", "a", "-lv", "4"]
+    log = [subprocess.run(it, capture_output=True, text=True, check=True).stderr for it in (quantize, load)][-1]
+    in_a_head = {name.removesuffix("_Mapped") for name in re.findall(r"(\w+) model buffer size", log)}
+    results = devices.Install(cluster.node(), str(engine), {}).ask("cpu", "CPU")
+    assert in_a_head
+    assert in_a_head <= {result["buffer"] for result in results.values()}
+
+
+def break_cpu_builds(cluster, engine, unless, *how):
+    """The CPU builds are miscompiled, but for those that have the CMake option `unless`."""
+    broken = shutil.copy(engine / "libggml-cpu.so", cluster.folder / "broken.so")
+    miscompile(broken, *how)
+    choose = f"grep -q '^{unless}$' ../CMakeCache.txt && from={engine}/libggml-cpu.so || from={broken}"
+    cluster.step("ggml-cpu", f"{choose}; cp $from libggml-cpu.so")
+
+
+@x86_only
+@pytest.mark.parametrize(
+    ("code", "kernels", "finding"),
+    [
+        (CRASH, "gemm", r"was ended by SIGILL.* at Q4_0 weights for a batch"),
+        (DO_NOTHING, "gemm", "for a batch is off by"),
+        (DO_NOTHING, "gemv", "is off by"),
+    ],
+)
+def test_a_cpu_build_that_fails_on_repacked_weights_gives_way_to_a_plainer(cluster, engine, code, kernels, finding):
+    results = devices.Install(cluster.node(), str(engine), {}).ask("cpu", "CPU")
+    if results["Q4_0 weights for a batch"]["buffer"] != "CPU_REPACK":
+        pytest.skip("This processor has other kernels for Q4_0.")
+    break_cpu_builds(cluster, engine, "GGML_NATIVE:.*=OFF", code, kernels)
+    cluster.up(cluster.node(flags=AVX2))
+    (note,) = cluster.engine()["notes"]
+    assert re.fullmatch(f"The native CPU build failed its check .*{finding}.* the slower AVX2 build.", note)
+    assert is_settled(cluster.node(flags=AVX2), cluster.revision)
+    assert [cluster.ran(step) for step in ("ggml-cpu", "llama-app")] == [2, 1]
+
+
+def test_when_no_cpu_build_passes_nothing_is_installed(cluster):
+    cluster.step("ggml-cpu", "echo rubbish > libggml-cpu.so")
+    with pytest.raises(HerdError, match=r"(?s)not installed.*The native CPU.*The AVX2 CPU.*The plain CPU build failed"):
+        cluster.up(cluster.node(flags=AVX2, head=False))
+    assert not cluster.current().exists()
+
+
+def test_a_gpu_that_fails_its_check_is_tried_with_the_next_back_end(cluster, engine):
+    cluster.step("ggml-cuda", f"cp {engine}/libggml-rpc.so libggml-cuda.so")
+    cluster.up(cluster.node(head=False, backends=nvidia_card()))
+    first, second = cluster.engine()["notes"]
+    assert (first.endswith("falls back to vulkan."), second.endswith("is left out.")) == (True, True)
+    assert cluster.ran("ggml-vulkan") == 1
+    assert not list(cluster.current().glob("libggml-cuda*"))
+
+
+def test_a_card_that_our_own_model_fills_stays_and_is_checked_next_time(cluster, engine, monkeypatch):
+    """The card's answers are made up."""
+    real, card = devices.Install.ask, {"name": "CUDA0", "description": "GeForce", "pci": "0000:01:00.0"}
+    is_full = False
+
+    def ask(install, backend, *device):
+        if backend == "cuda" and is_full:
+            raise devices.CheckFailed("it was ended by SIGABRT: CUDA error: out of memory")
+        return real(install, "cpu", "CPU") if device else [{**card, "memory": 2**33, "type": "discrete"}]
+
+    monkeypatch.setattr(devices.Install, "ask", ask)
+    cluster.step("ggml-cuda", f"cp {engine}/libggml-rpc.so libggml-cuda.so")
+    cluster.up(cluster.node(head=False, backends=nvidia_card()))
+    before, is_full = cluster.engine(), True
+    cluster.up(cluster.node(head=False, backends=nvidia_card()))
+    assert [device["name"] for device in before["devices"]] == ["CPU", "CUDA0"]
+    assert (cluster.engine()["id"], cluster.ran("ggml-vulkan")) == (before["id"], 0)
+    assert not is_settled(cluster.node(head=False, backends=nvidia_card()), cluster.revision)
+
+
+def test_a_stored_build_that_is_damaged_is_compiled_again(cluster):
+    cluster.up(cluster.node("a", head=False))
+    (archive,) = Path(cluster.store.folder).glob("builds/cpu-*.tar")
+    archive.write_bytes(archive.read_bytes()[::-1])
+    cluster.up(cluster.node("b", head=False))
+    assert (cluster.ran("ggml-cpu"), cluster.ran("rpc")) == (2, 1)
 
 
 def test_an_install_that_crashes_is_not_made_current(cluster):
     cluster.step("llama-app", r"printf '#!/bin/sh\necho loading >&2; kill -ILL $$' > llama; chmod +x llama")
-    with pytest.raises(HerdError, match="not installed: it crashed with signal ILL"):
+    with pytest.raises(HerdError, match="not installed: it was ended by SIGILL"):
         cluster.up(cluster.node())
     assert not cluster.current().exists()
 

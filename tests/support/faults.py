@@ -34,7 +34,7 @@ def hosts_of(status):
 
 
 def engines(lab, host):
-    return lab.exec(host, "pgrep -x 'llama|ggml-rpc-server'").stdout.split()
+    return lab.output(host, "ps -o pid= -C llama,ggml-rpc-server").split()
 
 
 @contextlib.contextmanager
@@ -61,7 +61,7 @@ def cut_off(lab, host):
     try:
         yield
     finally:
-        lab.exec(host, "nft delete table inet cut")
+        lab.remote(host).shell("nft delete table inet cut")
 
 
 @contextlib.contextmanager
@@ -86,5 +86,6 @@ def running_up(lab, until):
         try:
             yield playbook
         finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(playbook, signal.SIGKILL)
             up.kill()
-            os.kill(playbook, signal.SIGKILL)

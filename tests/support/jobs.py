@@ -53,8 +53,8 @@ class Job:
     def __init__(self, lab, folder):
         self.lab, self.prompts, self.output = lab, folder / "prompts.jsonl", folder / "answers.jsonl"
 
-    def start(self, *options):
-        command = [sys.executable, "-m", "llamaherd", "batch", self.prompts, self.output, "--json", *options]
+    def start(self, *options, program=(sys.executable, "-m", "llamaherd")):
+        command = [*program, "batch", self.prompts, self.output, "--json", *options]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen([*command, "-i", self.lab.folder], text=True, **pipes)
 

@@ -35,9 +35,9 @@ class OneMachine:
     def forget_state(self):
         shutil.rmtree(self.state, ignore_errors=True)
 
-    def start(self, *arguments, **environment):
+    def start(self, *arguments, through=(), **environment):
         return subprocess.Popen(
-            [self.clone / "scripts" / "llamaherd", *arguments],
+            [*through, self.clone / "scripts" / "llamaherd", *arguments],
             cwd=self.clone,
             env=self._environment | environment,
             stdin=subprocess.DEVNULL,

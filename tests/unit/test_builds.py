@@ -1,5 +1,6 @@
 import os
 from dataclasses import replace
+from functools import reduce
 
 import pytest
 from support.build_nodes import DEBIAN_12, node, nvidia_card
@@ -13,8 +14,8 @@ from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds import (
     schedule,
     settings,
 )
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.node import Survey
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.recipes import components
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.node import Node, Survey
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.recipes import components, cpu_builds
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.rollout import request
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
@@ -24,7 +25,7 @@ EVERYTHING = {"worker", "server", "cpu", "cuda"}
 
 
 def needs(member, revision="r1", failed=()):
-    return {component.name: component for component in components(member, revision, failed)}
+    return {component.name: component for component in components(reduce(Node.without, failed, member), revision)}
 
 
 @pytest.mark.parametrize(
@@ -53,6 +54,31 @@ def test_a_new_revision_rebuilds_everything():
 
 def test_a_new_driver_has_the_devices_checked_again():
     assert request(node(driver="570.1"), "r1") != request(node(driver="580.1"), "r1")
+
+
+def test_only_a_processor_with_amx_gives_up_the_build_of_the_first_release():
+    stored_then = {"avx2": "cpu-b5be1c87d82c", "amx_tile": "cpu-83e6bdec74f3"}
+    assert {flag: needs(node(flags=[flag]))["cpu"].key == key for flag, key in stored_then.items()} == {
+        "avx2": True,
+        "amx_tile": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [(["avx2", "bmi2", "f16c", "fma"], ["native", "AVX2", "plain"]), (["asimd"], ["native", "plain"])],
+)
+def test_a_cpu_build_gives_way_only_to_one_that_the_processor_can_run(flags, names):
+    assert [name for name, _ in cpu_builds(node(flags=flags))] == names
+    keys = {needs(node(flags=flags, failed_cpu_builds=count))["cpu"].key for count in range(len(names))}
+    assert len(keys) == len(names)
+
+
+def test_one_card_falls_back_alone():
+    (first,) = nvidia_card().devices
+    second = replace(first, pci="0000:02:00.0")
+    member = node(head=False, backends=replace(nvidia_card(), devices=[first, second]))
+    assert set(needs(member.without("cuda", [second]))) == {"worker", "cpu", "cuda", "vulkan"}
 
 
 def test_a_worker_needs_no_server():
@@ -132,19 +158,22 @@ def test_vulkan_brings_its_loader_headers_and_shader_compiler():
 
 def test_the_store_keeps_what_is_in_use_and_the_last_used_of_the_rest(tmp_path):
     store = Store(Remote("controller"), str(tmp_path))
-    keys = ["builds/cpu-wanted", "builds/cpu-old", "sources/llama.cpp", "builds/cpu-recent"]
-    for age, key in enumerate(keys):
-        store.write(f"{key}.json", {"name": f"{key}-0123456789ab.tar"})
-        (tmp_path / f"{key}-0123456789ab.tar").write_bytes(bytes(100))
-        os.utime(tmp_path / f"{key}-0123456789ab.tar", (age, age))
+    wanted, old, recent = (f"cpu-{digit * 12}" for digit in "123")
+    records = {f"builds/{key}.json": f"builds/{key}-0123456789ab.tar" for key in (wanted, old)}
+    records[f"sources/{'4' * 12}.json"] = "sources/llama.cpp-0123456789ab.tar.gz"
+    records[f"builds/{recent}.json"] = f"builds/{recent}-0123456789ab.tar"
+    for age, (record, name) in enumerate(records.items()):
+        store.write(record, {"name": name})
+        (tmp_path / name).write_bytes(bytes(100))
+        os.utime(tmp_path / name, (age, age))
 
     def left():
         return sorted(file.name.split(".")[0] for file in tmp_path.glob("*/*"))
 
-    pruning.prune_store(store, {"cpu-wanted"}, cap=150)
-    assert left() == ["cpu-recent", "cpu-recent-0123456789ab", "cpu-wanted", "cpu-wanted-0123456789ab"]
+    pruning.prune_store(store, {wanted}, cap=150)
+    assert left() == [wanted, f"{wanted}-0123456789ab", recent, f"{recent}-0123456789ab"]
     pruning.prune_store(store, set(), cap=150)  # the oldest file, but it was needed last
-    assert left() == ["cpu-wanted", "cpu-wanted-0123456789ab"]
+    assert left() == [wanted, f"{wanted}-0123456789ab"]
 
 
 def test_pruning_leaves_the_users_own_files_in_the_store(tmp_path):

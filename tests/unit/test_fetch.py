@@ -14,6 +14,7 @@ from support.model_server import COMMIT, ModelServer
 
 from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
 from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf_types import ARCHITECTURES
+from ansible_collections.llamaherd.cluster.plugins.module_utils.node import seals
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog, transfer
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.conversion import Converter, Machine
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.downloads import Download
@@ -290,14 +291,17 @@ def left_behind(fetcher, name, hours):
     path = Path(fetcher.store.path(name))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(b"x" * 2**22)
-    for it in (path, path.parent):
+    script = path.with_name(".download.py")
+    if path.name == "model.gguf.part":
+        script.touch()
+    for it in filter(Path.exists, (path, script, path.parent)):
         os.utime(it, (time.time() - 3600 * hours,) * 2)
     return path
 
 
 def test_old_unfinished_work_is_pruned_but_nothing_of_the_users(fetcher):
     ours = ["downloads/0123456789ab/model.gguf.part", "models/0123456789abcdef/model.gguf.0123456789ab.part"]
-    old = [left_behind(fetcher, name, hours=15 * 24) for name in (*ours, "downloads/holiday/film.part")]
+    old = [left_behind(fetcher, name, hours=15 * 24) for name in (*ours, "downloads/ffffffffffff/film.part")]
     recent = left_behind(fetcher, "downloads/aaaaaaaaaaaa/model.gguf.part", hours=2)
     fetcher.start([])
     assert [path.exists() for path in (*old, recent)] == [False, False, True, True]
@@ -342,3 +346,49 @@ def test_an_embedding_model_is_foreseen_as_one_and_converted_with_more_bits(serv
     server.add_repository("owner/repo", weights(model_type="bert") | pooling)
     model = catalog.describe("owner/repo")
     assert (model.kind, model.pooling, model.quantization) == ("embedding", "cls", "Q8_0")
+
+
+def overwrite_the_middle(file):
+    with file.open("r+b") as opened:
+        opened.seek(file.stat().st_size // 2)
+        opened.write(b"\xff" * 4096)
+
+
+@pytest.mark.parametrize("source", ["owner/repo", "m.gguf"])
+def test_a_damaged_model_is_found_and_fetched_again(fetcher, server, tmp_path, content, source):
+    server.add_repository("owner/repo", {"m.gguf": content})
+    (tmp_path / "m.gguf").write_bytes(content)
+    fetch(fetcher, source)
+    (file,) = stored_files(fetcher)
+    assert not seals.is_damaged(str(file))
+    overwrite_the_middle(file)
+    assert seals.is_damaged(str(file))
+    assert fetch(fetcher, source) == [content]
+    assert f"{file}, the stored copy of {source}, is damaged" in fetcher.notices[0]
+    assert not seals.is_damaged(str(file))
+
+
+def test_a_damaged_model_whose_source_is_gone_is_refused(fetcher, tmp_path, content):
+    (tmp_path / "m.gguf").write_bytes(content)
+    fetch(fetcher, "m.gguf")
+    (tmp_path / "m.gguf").unlink()
+    overwrite_the_middle(*stored_files(fetcher))
+    with pytest.raises(Refusal, match=r"is damaged\. It cannot be fetched again"):
+        fetcher.missing(["m.gguf"])
+
+
+def test_a_model_is_read_again_only_after_a_write_or_for_pull(fetcher, tmp_path, content):
+    (tmp_path / "m.gguf").write_bytes(content)
+    fetch(fetcher, "m.gguf")
+    (file,), said = stored_files(fetcher), []
+    fetcher = replace(fetcher, progress=said.append)
+
+    def readings(**options):
+        said.clear()
+        assert fetcher.missing(["m.gguf"], **options) == []
+        return len(said)
+
+    assert (readings(), readings(refresh=True)) == (0, 1)
+    assert Path(f"{file}.seal").read_text().split(" ", 1)[1] == f"{seals.stamp(str(file))}\n"
+    Path(f"{file}.seal").unlink()  # as the first release stored it
+    assert (readings(), readings()) == (1, 0)

@@ -116,8 +116,8 @@ def test_hosts_that_fail_or_hang_do_not_hold_up_the_others(tmp_path):
     program.write_bytes(node_program(sys.executable))
     program.chmod(0o755)
     remotes = [
-        Remote("hung", ["sh", "-c", "exec sleep 600"]),
-        Remote("off", ["sh", "-c", "echo No route to host >&2; exit 255"]),
+        Remote("hung", ["sh", "-c", "exec sleep 600", "hung"]),
+        Remote("off", ["sh", "-c", "echo No route to host >&2; exit 255", "off"]),
         Remote("bare", data_dir="/nowhere"),
         Remote("here", data_dir=str(tmp_path)),
     ]

@@ -34,8 +34,16 @@ def test_a_copy_resumes_and_is_made_once(source, target, mounted):
     with open(source.path, "r+b") as file:
         file.write(bytes(1000))  # so that only a resumed copy has the right checksum
     assert copy(source, Remote("node"), str(target), source.path if mounted else None)
-    assert [(file.name, file.read_bytes()) for file in target.parent.iterdir()] == [("model.gguf", CONTENT)]
+    assert sorted(file.name for file in target.parent.iterdir()) == ["model.gguf", "model.gguf.seal"]
+    assert target.read_bytes() == CONTENT
     assert not copy(source, Remote("node"), str(target))
+
+
+def test_a_copy_that_was_damaged_later_is_made_again(source, target):
+    copy(source, Remote("node"), str(target))
+    target.write_bytes(CONTENT[::-1])
+    assert copy(source, Remote("node"), str(target))
+    assert target.read_bytes() == CONTENT
 
 
 def test_a_damaged_copy_never_gets_the_final_name(source, target):

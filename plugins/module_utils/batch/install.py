@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Mapping
 
 from ..node.runtimes import Processes, Systemd, unit_text
-from ..node.service import USER, Home, Service, read_json, write_text
+from ..node.service import USER, Home, Service, write_text
 from . import openmpi
 from .job import DAEMON_PORT, NAME, RANK_PORTS, SSH_PORT, Job, Places, own_rank, services_on
 
@@ -72,7 +72,7 @@ def start(places: Places, job: Job) -> None:
     if not job["mpi"]:
         Processes(places.home).detach([str(places.program), "keep"])
         return
-    write_text(_UNIT, unit_text(places.home, read_json(places.home.service_file(NAME))) + _unit_changes(places, job))
+    write_text(_UNIT, unit_text(places.home, places.home.service(NAME)) + _unit_changes(places, job))
     subprocess.run(["systemctl", "daemon-reload"], check=True)
     subprocess.run(["systemctl", "start", _UNIT.name], check=True)
     if job["pauses_service"]:
@@ -89,9 +89,8 @@ def _unit_changes(places: Places, job: Job) -> str:
     home, served = places.home, Home(places.data_dir)
     guards = [
         f"{when}=+{home.program} {verb} {name}"
-        for name in home.services()
+        for name in home.service_names()
         for when, verb in (("ExecStartPre", "guard"), ("ExecReload", "guard"), ("ExecStopPost", "release"))
-        if name != NAME
     ]
     return f"""
 [Unit]

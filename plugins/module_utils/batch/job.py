@@ -99,10 +99,7 @@ class Batch:
         return False
 
     def progress(self) -> dict[str, Any]:
-        try:
-            return dict(read_json(self.progress_file))
-        except ValueError:  # a power cut emptied it
-            return {}
+        return read_json(self.progress_file)
 
     def report(self, **progress: Any) -> None:
         # Not synced: it is written every second, perhaps to an SD card, and a new launch makes it again.

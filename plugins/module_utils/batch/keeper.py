@@ -7,12 +7,14 @@ import fcntl
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import threading
 import time
 
 from ..node.service import Failure
 from . import openmpi, tether
+from .answers import Answers
 from .job import NAME, RANK_PORTS, SSH_PORT, Batch, Job, Places, own_rank
 
 _LOOK_SECONDS = 0.2
@@ -88,6 +90,8 @@ def _lead(places: Places, job: Job) -> None:
         progress = batch.progress()
         if progress["state"] == "finished":
             return
+        with contextlib.suppress(Failure, sqlite3.Error):  # the last report may be a second older than the last answer
+            progress["answered"] = Answers(batch.database).total.prompts
         if batch.stop_file.exists():
             batch.report(**{**progress, "state": "stopped"})
             return

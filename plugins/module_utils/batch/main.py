@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ..node.service import Failure, read_json
 from . import install, keeper, openmpi, room
@@ -27,7 +27,7 @@ def main() -> None:
     places = Places(Path(sys.argv[0]).absolute().parents[1])
     verb, *arguments = sys.argv[1:] or [""]
     os.umask(0o022 if verb in ("install", "start") else 0o027)
-    job = read_json(places.job_file)
+    job = cast(Job, read_json(places.job_file))
     verbs = {
         "install": lambda: install.install(places, **json.load(sys.stdin)),
         "start": lambda: install.start(places, job),

@@ -10,8 +10,9 @@ import time
 from pathlib import Path
 from typing import Collection, Iterator
 
+from . import seals
 from .runtimes import Runtime
-from .service import Failure, Home, Service, supervisor_pid, write_text
+from .service import COPIES, Failure, Home, Service, is_damaged, read_json, supervisor_pid, write_text
 
 LEASE_SECONDS = 60
 
@@ -29,10 +30,10 @@ def apply(
         wanted = {*(service["name"] for service in services), *spare}
         on_demand = commit and runtime.name == "process"
         ends_trial = on_demand and home.lease_file.exists()
-        unwanted = [name for name in home.services() if name not in wanted or ends_trial]
+        unwanted = [name for name in home.service_names() if name not in wanted or ends_trial]
         to_stop = [name for name in unwanted if runtime.is_running(name)]
         to_start = [] if on_demand else [service for service in services if _needs_start(home, runtime, service)]
-        changed = bool(to_stop or to_start) or (commit and home.committed() != services)
+        changed = bool(to_stop or to_start) or (commit and not _is_recorded(home, services))
         if check:
             return changed
         if changed and not commit:
@@ -41,7 +42,7 @@ def apply(
         for service in services:
             write_text(home.service_file(service["name"]), json.dumps(service, indent=1))
         for service in to_start:
-            (home.run_dir(service["name"]) / "state.json").unlink(missing_ok=True)
+            home.state_file(service["name"]).unlink(missing_ok=True)
         runtime.start(to_start)
         if commit:
             changed |= _commit(home, runtime, services)
@@ -49,7 +50,18 @@ def apply(
 
 
 def _needs_start(home: Home, runtime: Runtime, service: Service) -> bool:
-    return runtime.differs(service) or not runtime.is_running(service["name"])
+    name = service["name"]
+    if runtime.differs(service) or not runtime.is_running(name) or is_damaged(home.state_file(name)):
+        return True
+    # A model's file is written again only to repair it, and a head that has read the old one talks nonsense.
+    state = home.state(name)
+    written = (Path(file).stat().st_mtime for file in service["files"] if Path(file).exists())
+    return state.get("state") == "ready" and any(state["since"] < when <= time.time() for when in written)
+
+
+def _is_recorded(home: Home, services: list[Service]) -> bool:
+    are_whole = all(read_json(home.service_file(service["name"])) == service for service in services)
+    return are_whole and home.committed() == services and not is_damaged(home.committed_file)
 
 
 def adopt(home: Home, runtime: Runtime, services: list[Service]) -> None:
@@ -67,7 +79,7 @@ def _keep(home: Home, runtime: Runtime, services: list[Service]) -> bool:
 def _commit(home: Home, runtime: Runtime, services: list[Service]) -> bool:
     names = [service["name"] for service in services]
     changed = _keep(home, runtime, services)
-    gone = [name for name in home.services() if name not in names]
+    gone = [name for name in home.service_names() if name not in names]
     runtime.remove(gone)
     for name in gone:
         shutil.rmtree(home.run_dir(name), ignore_errors=True)
@@ -80,12 +92,14 @@ def restore(home: Home, runtime: Runtime) -> bool:
     return apply(home, runtime, home.committed(), commit=True)
 
 
-def drop_unused_models(home: Home) -> None:
-    """Local copies can always be fetched from the store again."""
-    used = {Path(file) for service in home.committed() for file in service["files"]}
-    for file in (home.path / "copies").rglob("*"):
-        if file.is_file() and file not in used:
+def drop_unused(home: Home, keeps_key: bool) -> None:
+    """Copies can always be fetched from the store again, and so can the key, which only a head needs."""
+    used = {file + suffix for service in home.committed() for file in service["files"] for suffix in ("", seals.SUFFIX)}
+    for file in [file for pattern in COPIES for file in home.path.glob(f"copies/{pattern}")]:
+        if str(file) not in used:
             file.unlink()
+    if not keeps_key:
+        home.key_file.unlink(missing_ok=True)
 
 
 def _open_lease(home: Home, runtime: Runtime) -> None:

@@ -11,15 +11,16 @@ import signal
 import subprocess
 import threading
 import time
-from collections import deque
 from logging.handlers import RotatingFileHandler
 from typing import Any
 
-from . import proc
+from . import endings, proc
 from .service import Failure, Home, Service, write_text
 
 _LOG_BYTES = 2**21
 _STARTUP_LINES = 5000
+_CRASHES = (signal.SIGSEGV, signal.SIGILL, signal.SIGBUS, signal.SIGFPE, signal.SIGABRT)
+_COMPLAINT_SECONDS = 5  # an older one was about some request, and has nothing to do with the end
 _KEY_HINT = re.compile(r"(api_keys: ).*")  # llama.cpp logs the key's last characters
 
 
@@ -43,9 +44,10 @@ class Engine:
         if print_log:
             self.log.addHandler(logging.StreamHandler())
         self.startup_lines: list[str] = []
-        self._last_lines: deque[str] = deque(maxlen=8)
+        self._complaints: list[str] = []
+        self._complained = 0.0
         self._process: subprocess.Popen[str] | None = None
-        self._state: dict[str, Any] = {"error": home.state(service["name"]).get("error")}
+        self._state: dict[str, Any] = {key: home.state(service["name"]).get(key) for key in ("error", "crash")}
 
     @property
     def pid(self) -> int | None:
@@ -59,10 +61,13 @@ class Engine:
         error = {"failed": detail, "ready": None}.get(state, self._state["error"])
         own = proc.usage(os.getpid())
         assert own
-        self._state = {"state": state, "detail": detail, "error": error, "since": time.time(), "engine_pid": self.pid}
-        record = json.dumps({**self._state, "pid": os.getpid(), "started": own.started})
+        self._state.update(state=state, detail=detail, error=error, since=time.time(), engine_pid=self.pid)
+        self._state.update(pid=os.getpid(), started=own.started)
+        self._save()
+
+    def _save(self) -> None:
         with contextlib.suppress(OSError):  # a full disk is no reason to stop serving
-            write_text(self.folder / "state.json", record)
+            write_text(self.home.state_file(self.service["name"]), json.dumps(self._state))
 
     def start(self) -> None:
         # LLAMA_ARG_* variables and config.ini act as extra arguments, and a user's must not reach a planned process.
@@ -92,18 +97,26 @@ class Engine:
         """Let `wait` seconds pass, and fail as soon as llama.cpp has gone."""
         self._reader.join(wait)
         if self._reader.is_alive():
+            self._save()  # in case the file has been damaged
             return
         assert self._process
-        code = self._process.wait()
-        ending = f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-        hint = ", probably for lack of memory" if code == -signal.SIGKILL else ""
-        raise Failure("\n".join([f"llama.cpp {ending}{hint}. Its last lines:", *self._last_lines]))
+        status = self._process.wait()
+        lines = endings.last_words(self._complaints) if time.monotonic() - self._complained < _COMPLAINT_SECONDS else []
+        when = "while it loaded the model" if self._state["state"] == "loading" else "while it was running"
+        message = f"llama.cpp {endings.ending(status)}{':' if lines else f'. That was {when}, and it logged no error.'}"
+        message = "\n".join([message, *lines])
+        # A head aborts when it loses a worker. Unlike an error, a crash stays on record after the next good start.
+        if -status in _CRASHES and not (-status == signal.SIGABRT and self.service["workers"]):
+            self._state["crash"] = f"At {time.strftime('%Y-%m-%d %H:%M')}, {message}"
+        raise Failure(message)
 
     def _copy_log(self, process: subprocess.Popen[str]) -> None:
         assert process.stdout
         for raw in process.stdout:
             line = _KEY_HINT.sub(r"\1set", raw.rstrip())
             self.log.info("%s", line)
-            self._last_lines.append(line)
+            if endings.is_complaint(line):
+                earlier = self._complaints if time.monotonic() - self._complained < _COMPLAINT_SECONDS else []
+                self._complaints, self._complained = [*earlier[-100:], line], time.monotonic()
             if len(self.startup_lines) < _STARTUP_LINES:
                 self.startup_lines.append(line)

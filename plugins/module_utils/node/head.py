@@ -6,7 +6,7 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from . import proc, web
+from . import proc, seals, web
 from .engine import Engine
 from .service import Failure, Worker
 
@@ -28,12 +28,24 @@ class Supervisor:
         self._usage: dict[str, proc.Usage] = {}
 
     def run(self) -> None:
+        for file in self.service["files"]:
+            self._await_whole(file)
         for worker in self.service["workers"]:
             self._claim(worker)
         self._load()
         self._prove_placement()
         self.engine.report("ready")
         self._watch()
+
+    def _await_whole(self, file: str) -> None:
+        """Ending instead would have the whole file read again every few seconds."""
+        while True:
+            stamp = seals.stamp(file)
+            if not seals.is_damaged(file):
+                return
+            self.engine.report("failed", f"{file} is damaged. Run `llamaherd up`, which fetches it again.")
+            while seals.stamp(file) == stamp:
+                time.sleep(1)
 
     def _claim(self, worker: Worker) -> None:
         # Without a deadline: hosts boot in any order, and llama.cpp itself would go on without the worker.
@@ -52,7 +64,8 @@ class Supervisor:
         self.engine.report("loading")
         started = checked = time.monotonic()
         self._last_heard = dict.fromkeys(self._usage, started)
-        while not web.ask(f"{self._url}/health"):
+        # Another program on the port would be sent the key.
+        while not (proc.listens(self.engine.pid, self.service["port"]) and web.ask(f"{self._url}/health")):
             self.engine.check_alive(0.1)
             now = time.monotonic()
             if now - started > self.service["start_seconds"]:

@@ -12,7 +12,7 @@ from typing import Any
 from . import apply, client, drain, firewall, head, image, permits, report, worker
 from .engine import Engine
 from .runtimes import Processes, Runtime, Systemd
-from .service import Failure, Home, read_json
+from .service import Failure, Home
 
 _USAGE = "usage: llamaherd-node status | logs LINES [--follow] | run SERVICE [--attached]"
 
@@ -22,10 +22,10 @@ def dispatch(home: Home) -> None:
     os.umask(0o027 if verb == "run" else 0o022)
     try:
         if verb == "run":
-            engine = Engine(home, read_json(home.service_file(arguments[0])), print_log="--print-log" in arguments)
+            engine = Engine(home, home.service(arguments[0]), print_log="--print-log" in arguments)
             _run(engine, attached="--attached" in arguments)
         elif verb in ("guard", "release"):
-            (firewall.guard if verb == "guard" else firewall.release)(read_json(home.service_file(arguments[0])))
+            (firewall.guard if verb == "guard" else firewall.release)(home.service(arguments[0]))
         elif verb in ("permit", "withdraw"):
             (permits.issue if verb == "permit" else permits.withdraw)(arguments[0])
         elif verb == "pod":
@@ -65,7 +65,7 @@ def _answer(home: Home, verb: str) -> Any:
         return apply.apply(home, runtime, [], commit=True, check=request["check"])
     changed = apply.apply(home, runtime, request["services"], request["commit"], request["check"], request["spare"])
     if request["commit"] and not request["check"]:
-        apply.drop_unused_models(home)
+        apply.drop_unused(home, request["keeps_key"])
     if not request["commit"]:
         apply.wait_until_ready(home, [service for service in request["services"] if service["role"] == "worker"])
     return changed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -29,3 +30,12 @@ def usage(pid: int | None) -> Usage | None:
         resident=1024 * sum(map(int, re.findall(r"^Vm(?:RSS|Swap):\s+(\d+)", status, re.MULTILINE))),
         started=int(fields[19]),
     )
+
+
+def listens(pid: int | None, port: int) -> bool:
+    """Whether it is this process, and not another program, that has the port."""
+    with contextlib.suppress(OSError):
+        rows = (line.split() for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines())
+        sockets = {f"socket:[{row[9]}]" for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A"}
+        return any(os.readlink(file) in sockets for file in Path(f"/proc/{pid}/fd").iterdir())
+    return False

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
+import subprocess
 from typing import Any
 
 from . import proc
-from .service import Home, read_json, supervisor_pid
+from .service import Home, is_damaged, read_json, supervisor_pid
 
 
 def status(home: Home) -> dict[str, Any]:
@@ -16,15 +17,19 @@ def status(home: Home) -> dict[str, Any]:
     if gateway:
         from . import web  # slow to import, and only the controller needs it
 
-        gateway["up"] = web.asks_for_key(f"{gateway['local_url']}/v1/models")
+        is_active = subprocess.run(["systemctl", "-q", "is-active", "llamaherd-gateway"]).returncode == 0
+        gateway["up"] = is_active and web.asks_for_key(f"{gateway['local_url']}/v1/models")
+    records = [home.committed_file, *map(home.service_file, home.service_names())]
+    records += [home.path / "state" / name for name in ("plan.json", "gateway.json")]
     return {
-        "services": {name: _service(home, name) for name in home.services()},
+        "services": {name: _service(home, name) for name in home.service_names()},
         "committed": [service["name"] for service in home.committed()],
         "measuring": home.lease_file.exists(),
         "engine": read_json(home.path / "llama.cpp" / "current" / "engine.json"),
         "disk_free": shutil.disk_usage(home.path).free,
         "plan": read_json(home.path / "state" / "plan.json"),
         "gateway": gateway,
+        "damaged": [str(file) for file in records if is_damaged(file)],
     }
 
 
@@ -37,6 +42,7 @@ def _service(home: Home, name: str) -> dict[str, Any]:
         "state": ("frozen" if usage and usage.frozen else state["state"]) if alive else ended,
         "detail": state.get("detail", "") if alive and state["state"] == "waiting" else "",
         "error": state.get("error"),
+        "crash": state.get("crash"),
         "pid": state["engine_pid"] if usage else None,
         "resident": usage.resident if usage else 0,
     }

@@ -5,11 +5,19 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, cast
 
 from . import proc
 
 USER = "llamaherd"
+BUILDER = "llamaherd-build"  # compiles and converts, and cannot read the key
+
+# Shell patterns for the names that only we give to files.
+SHORT_HASH, LONG_HASH = "[0-9a-f]" * 12, "[0-9a-f]" * 16
+SERVICE_NAMES = (f"*-head-{SHORT_HASH}", f"*-worker-{SHORT_HASH}")
+MODEL_FILES = tuple(f"models/{LONG_HASH}/{name}.gguf*" for name in ("model", "model-?????-of-?????", "mmproj"))
+COPIES = (*MODEL_FILES, f"calibration-{SHORT_HASH}.gguf")
+DRAFT = ".llamaherd-draft-"
 
 
 class Failure(Exception):
@@ -70,16 +78,32 @@ class Home(NamedTuple):
     def run_dir(self, name: str) -> Path:
         return self.path / "run" / name
 
-    def services(self) -> dict[str, Service]:
-        return {file.stem: read_json(file) for file in sorted(self.path.glob("services/*.json"))}
+    def state_file(self, name: str) -> Path:
+        return self.run_dir(name) / "state.json"
+
+    def service(self, name: str) -> Service:
+        if found := read_json(self.service_file(name)):
+            return cast(Service, found)
+        for service in self.committed():
+            if service["name"] == name:
+                return service
+        raise Failure(f"{self.service_file(name)} is missing or damaged. Run `llamaherd up`, which writes it anew.")
+
+    def service_names(self) -> list[str]:
+        return sorted(file.stem for name in SERVICE_NAMES for file in self.path.glob(f"services/{name}.json"))
+
+    def services(self) -> list[Service]:
+        """Those whose own files are whole."""
+        return [cast(Service, it) for it in map(read_json, map(self.service_file, self.service_names())) if it]
 
     def committed(self) -> list[Service]:
-        """The services that outlast a trial or a reboot."""
-        return list(read_json(self.committed_file).get("services", []))
+        """The services that outlast a trial or a reboot. Outside a trial, their own files say the same."""
+        record = read_json(self.committed_file)
+        return list(record["services"]) if record else self.services() * self.committed_file.exists()
 
     def state(self, name: str) -> dict[str, Any]:
         """What a service's supervisor last said of it."""
-        return dict(read_json(self.run_dir(name) / "state.json"))
+        return read_json(self.state_file(name))
 
 
 def supervisor_pid(home: Home, name: str) -> int | None:
@@ -88,19 +112,33 @@ def supervisor_pid(home: Home, name: str) -> int | None:
     return state["pid"] if usage and usage.started == state["started"] else None
 
 
-def read_json(path: Path) -> Any:
+def parsed(content: bytes | str) -> dict[str, Any]:
+    """A JSON object, or an empty one if it is damaged."""
     try:
-        return json.loads(path.read_bytes())
+        value = json.loads(content)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing or damaged."""
+    try:
+        return parsed(path.read_bytes())
     except FileNotFoundError:
         return {}
 
 
+def is_damaged(path: Path) -> bool:
+    return not read_json(path) and path.exists()
+
+
 def write_text(path: Path, text: str) -> bool:
     """Replace a file atomically, and say whether it differed."""
-    if path.exists() and path.read_text() == text:
+    if path.exists() and path.read_bytes() == text.encode():
         return False
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f"{DRAFT}{os.getpid()}")
     with draft.open("w") as file:
         file.write(text)
         file.flush()

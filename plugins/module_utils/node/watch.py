@@ -31,8 +31,10 @@ def watch(home: Home, seconds: float, key: str = "") -> None:
             started, status = time.monotonic(), report.status(home)
             heads = [
                 service
-                for name, service in home.services().items()
-                if key and status["services"].get(name, {}).get("state") == "ready" and service.get("role") == "head"
+                for service in home.services()
+                if key
+                and service["role"] == "head"
+                and status["services"].get(service["name"], {}).get("state") == "ready"
             ]
             sample = {
                 **status,

@@ -40,8 +40,10 @@ class Supervisor:
             self.engine.stop()
 
     def _start(self) -> None:
-        # llama.cpp trusts its tensor cache blindly: a file that a crash cut short would corrupt the weights.
-        if not self._cache_is_whole.exists():
+        # llama.cpp trusts its tensor cache blindly: a file that was cut short or changed would corrupt the weights.
+        whole_at = self._cache_is_whole.stat().st_mtime if self._cache_is_whole.exists() else 0
+        if any(file.stat().st_mtime > whole_at for file in self._cache.glob("*")):
+            self._cache_is_whole.unlink(missing_ok=True)
             shutil.rmtree(self._cache, ignore_errors=True)
         self.engine.start()
         service, deadline = self.engine.service, time.monotonic() + _START_SECONDS

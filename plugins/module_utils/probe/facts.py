@@ -98,6 +98,7 @@ class Power(TypedDict):
     mode: str  # a Jetson's power mode
     modes: dict[str, int]  # the number of each that it has
     record: dict[str, Any]  # what the power role has set, and what was there before
+    damaged: str  # the path of that record, if it cannot be read
     at_boot: bool  # the unit that sets caps is enabled
 
 
@@ -108,7 +109,7 @@ class Probe(TypedDict):
     arch: str
     os: Os
     systemd: bool
-    has_service_user: bool
+    missing_users: list[str]
     kernel: Kernel
     machine: Hardware
     cpu: Cpu

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..node.service import USER
+from ..node.service import BUILDER, USER
 from ..sensors.host import Sensors
 from . import cpu, disk, gpus, k3s, memory, network, nvidia, power, system
 from .facts import Probe
@@ -21,7 +21,7 @@ def probe(machine: Machine, data_dir: str, store_dir: str | None) -> Probe:
         "arch": machine.run("uname", "-m").text,
         "os": system.operating_system(machine),
         "systemd": machine.exists("/run/systemd/system"),
-        "has_service_user": f"\n{USER}:" in machine.read("/etc/passwd"),
+        "missing_users": [name for name in (USER, BUILDER) if f"\n{name}:" not in machine.read("/etc/passwd")],
         "kernel": system.kernel(machine),
         "machine": {"boot_id": machine.read("/proc/sys/kernel/random/boot_id")},
         "memory": memory.memory(machine, folders[data_dir].path),

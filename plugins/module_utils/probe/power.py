@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-
+from ..node.service import parsed
 from ..sensors import boards
 from .facts import Power
 from .machine import Machine
@@ -13,9 +12,12 @@ UNIT = "llamaherd-power.service"
 
 def power(machine: Machine, data_dir: str) -> Power:
     modes = boards.jetson_modes(machine)
+    path = f"{data_dir}/power/record.json"
+    record = parsed(machine.read(path))
     return {
         "mode": boards.jetson_mode(machine) if modes else "",
         "modes": modes,
-        "record": json.loads(machine.read(f"{data_dir}/power/record.json") or "{}"),
+        "record": record,
+        "damaged": path if not record and machine.exists(path) else "",
         "at_boot": machine.exists(f"/etc/systemd/system/multi-user.target.wants/{UNIT}"),
     }

@@ -11,6 +11,7 @@ from typing import Any
 
 from ...module_utils.batch.job import Places
 from ...module_utils.errors import HerdError, Refusal
+from ...module_utils.node.service import parsed
 from ..remote import Remote, Unreachable
 from .task import Task
 
@@ -35,19 +36,19 @@ def refuse_during_job(controller: Remote) -> None:
 
 class Following:
     def __init__(self, controller: Remote, task: Task) -> None:
-        self.controller, self.task = _with_keepalive(controller), task
+        self.controller, self.task = controller.uncompressed(), task
         self._places = Places(Path(controller.data_dir))
         self._batch = self._places.batch(task.batch)
 
     @property
     def has_finished(self) -> bool:
         progress = self.controller.shell('[ ! -e "$1" ] || cat "$1"', str(self._batch.progress_file))
-        return bool(progress) and json.loads(progress)["state"] == "finished"
+        return parsed(progress).get("state") == "finished"
 
     @property
     def window(self) -> str:
         """That of the running job."""
-        return str(json.loads(self.controller.run(["cat", str(self._places.job_file)])).get("window", ""))
+        return str(parsed(self.controller.run(["cat", str(self._places.job_file)])).get("window", ""))
 
     def wait(self, show: Callable[[Progress], None]) -> Progress:
         """Return the last progress once the job has ended, in whatever way."""
@@ -73,6 +74,8 @@ class Following:
                 progress.get("error") or f"The job was {'stopped' if progress.get('state') == 'stopped' else 'killed'}."
             )
             kept = f"{progress['answered']} of {self.task.prompts} answers" if "answered" in progress else "Any answers"
+            if "answered" in progress and progress["state"] not in ("stopped", "failed"):  # nobody has counted since
+                kept = f"At least {kept}"
             raise HerdError(f"{reason}\n{kept} are kept on {self.controller.name}. {_RESUME}")
         output = Path(self.task.output)
         draft = output.with_name(f".{self.task.batch}.{os.getpid()}.part")
@@ -93,12 +96,6 @@ class Following:
         return {**progress, "output": str(output)}
 
 
-def _with_keepalive(remote: Remote) -> Remote:
-    """A connection of its own, which notices when the network has gone."""
-    own = remote.uncompressed()
-    return replace(own, ssh=[own.ssh[0], "-o", "ServerAliveInterval=10", *own.ssh[1:]]) if own.ssh else own
-
-
 def in_lines(write: Callable[[str], None], seconds: float) -> Callable[[Progress], None]:
     """Show progress where there is no bar: each new state at once, and other changes every so often."""
     written, state, text = 0.0, None, ""
@@ -115,7 +112,7 @@ def in_lines(write: Callable[[str], None], seconds: float) -> Callable[[Progress
 def progress_text(progress: Progress) -> str:
     if progress.get("state") == "loading":
         return "loading the model"
-    if "answered" not in progress:
+    if "tokens_per_s" not in progress:
         return "starting the ranks"
     text = f"{progress['answered']} of {progress['prompts']} answered"
     if progress["state"] == "waiting":

@@ -12,7 +12,7 @@ from typing import Protocol
 from ...module_utils.batch.job import NAME, Job, Places
 from ...module_utils.errors import HerdError, Refusal
 from ...module_utils.node.service import USER
-from .. import conda, transfer
+from .. import conda, ownership, transfer
 from ..node_program import packed
 from ..remote import Remote, in_parallel
 from ..serving.cluster import Cluster, Host
@@ -21,7 +21,6 @@ from .description import MPI_PACKAGES, job_secrets
 from .task import Task
 
 _START_SECONDS = 30
-_INSTALL_PROGRAM = 'umask 022; cat > "$1.new"; chmod 755 "$1.new"; mv "$1.new" "$1"'
 # Prompts are private to the login user, who also collects the answers, and to the job.
 _MAKE_FOLDERS = 'owner=$1 group=$2; shift 2; install -d -m 700 ${group:+-m 750 -o "$owner" -g "$group"} "$@"'
 
@@ -75,6 +74,8 @@ def has_started(job: Job, controller: Host, seconds: float) -> bool:
 
 
 def check_hosts(cluster: Cluster) -> None:
+    in_parallel(lambda host: ownership.refuse_strangers(host.remote, ownership.JOB), cluster.hosts.values())
+    ownership.refuse_strangers(cluster.controller.remote, ownership.BATCH_FOLDER)
     for host in cluster.hosts.values() if cluster.runtime != "process" else ():
         if special := re.search(r"[^\w./+-]", host.remote.data_dir, re.ASCII):
             raise Refusal(
@@ -97,7 +98,7 @@ def store_batch(cluster: Cluster, task: Task, model: str) -> None:
     group = "" if cluster.runtime == "process" else USER
     controller.shell(_MAKE_FOLDERS, login, group, str(batch.path.parent), str(batch.path))
     records = Records(controller, str(batch.path))
-    if stored := records.read("batch.json"):
+    if stored := records.read("batch.json", "Delete that file alone. The answers are kept, and the job resumes."):
         if stored["model_sha256"] != model:
             raise Refusal(
                 f"{controller.name}: the model's file has changed since this job began. "
@@ -125,7 +126,7 @@ def launch(cluster: Cluster, job: Job, launcher: Launcher, conda_channels: Mappi
             conda.provide(target, MPI_PACKAGES, prefix)
             python = f"{prefix}/bin/python"
         program = packed(python, "batch.main", ["batch", "node"])
-        host.remote.shell(_INSTALL_PROGRAM, str(places(host.remote).program), stdin=program)
+        host.remote.write(str(places(host.remote).program), program, 0o755)
         own = {**job, "host": host.name}
         _ask(host, "install", job=own, secrets=secrets[host.name], login_group=host.facts["login"]["gid"])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils.errors import HerdError
-from .. import conda
+from .. import conda, unprivileged
 from ..remote import Unreachable
 from ..transfer import File
 from ..units import size_text
@@ -17,6 +17,7 @@ from .recipes import Component
 from .toolchain import PREFIX
 
 _SCRIPT = Path(__file__).with_name("compile.sh")
+_FLAGS = Path(__file__).with_name("flags.cmake")
 _STEP = re.compile(r"\[(\d+/\d+)\] ")
 _TIME = re.compile(r"(\d+)m([\d.]+)s")
 _KILLED = re.compile(r"Killed|signal 9|out of memory|memory exhausted|Cannot allocate memory|code=137")
@@ -64,12 +65,10 @@ def _run(
 ) -> Compiled:
     options = {"LLAMA_BUILD_COMMIT": component.revision[:9], "LLAMA_BUILD_NUMBER": "0"} | component.options
     arguments = [node.work_dir, component.key, component.configuration, archive, toolchain, str(jobs)]
-    arguments += [component.kind.target, component.kind.files]
+    arguments += [component.kind.target, component.kind.files, _FLAGS.read_text()]
     arguments += [f"-D{name}={value.replace(PREFIX, toolchain)}" for name, value in options.items()]
     report(f"configuring {component.name}")
-    process = node.remote.start(
-        ["setsid", "--wait", "nice", "sh", "-ec", _SCRIPT.read_text(), "compile.sh", *arguments]
-    )
+    process = unprivileged.start_build(node.remote, _SCRIPT.read_text(), *arguments)
     assert process.stdout
     lines, reported = [], 0.0
     for raw in process.stdout:
@@ -83,7 +82,7 @@ def _run(
         raise
     except HerdError as error:
         log = f"{node.root}/{component.name}.log"
-        node.remote.shell('cat > "$1"', log, stdin="\n".join(lines).encode())
+        node.remote.write(log, "\n".join([f"Built in {node.work_dir}", *lines]).encode())
         raise explain(node, component, lines or [str(error)], log) from None
     size, sha256, _ = lines[-1].split()
     cpu_seconds = sum(60 * int(minutes) + float(seconds) for minutes, seconds in _TIME.findall(lines[-2]))

@@ -1,36 +1,27 @@
-"""No silent fallback: find each expected GPU in a staged install, and compare its answer with the CPU's."""
+"""No silent fallback: find each expected device in a staged install, and see that it computes the right numbers."""
 
 import json
-import math
 import re
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...module_utils.errors import HerdError
-from ...module_utils.node.service import USER
+from ...module_utils.node import endings
+from .. import unprivileged
 from ..backends import Device
-from ..remote import Unreachable
+from ..remote import SSH_FAILED, Unreachable
 from .node import Node
-from .recipes import OTHER_BACKENDS, first_choice, gpu_builds
+from .recipes import OTHER_BACKENDS, gpu_builds
 
 PROGRAM = Path(__file__).parents[2] / "module_utils" / "device_check.py"
-# With the groups that a service's unit adds for a GPU.
-_AS_SERVICE_USER = """
-user=$1; shift; cd /
-if [ "$(id -u)" = 0 ] && id "$user" > /dev/null 2>&1; then
-  set -- /sbin/runuser -u "$user" -g "$user" $(getent group video render | sed 's/:.*//; s/^/-G /') -- "$@"
-fi
-"$@" && exit || status=$?
-if [ "$status" = 124 ]; then echo "it did not answer in time" >&2; fi
-if [ "$status" -gt 128 ]; then echo "it crashed with signal $(kill -l "$status")" >&2; fi
-exit 1
-"""
 # A first run may spend minutes compiling shaders on a small board.
 _SECONDS_ALLOWED = 600
-# Well above what rounding differently should give, and far below the 2 of unrelated answers.
-TOLERANCE = 0.02
+_TIMED_OUT = 124
+# A CPU's rounding gives 0.005, and llama.cpp's own tests allow a GPU 0.02. Unrelated numbers give 1.4.
+_TOLERANCE = 0.05
+_MXFP4_TOLERANCE = 0.25  # the newest NVIDIA cards round its inputs to four bits too
+_NO_MEMORY = re.compile("out of memory|OutOfDeviceMemory|lack of memory")
 _VENDOR_WORDS = {"nvidia": "nvidia|tegra", "amd": "amd|radeon", "broadcom": "v3d", "software": "llvmpipe"}
 
 # What serving/commands.py may pass to any model's processes.
@@ -41,7 +32,6 @@ HEAD_FLAGS = """
     --cache-ram --ctx-checkpoints --load-mode --rpc --device --gpu-layers --tensor-split --split-mode
 """.split()  # noqa: SIM905
 
-Logits = list[list[float]]  # for the whole prompt, and for one token
 Listed = dict[str, Any]  # a device as device_check.py lists it
 
 
@@ -49,10 +39,21 @@ class CheckFailed(HerdError):
     """A program of the install crashed or gave a wrong answer."""
 
 
+class Problem(NamedTuple):
+    backend: str
+    gpu: Device
+    text: str
+
+    @property
+    def is_lack_of_memory(self) -> bool:
+        """That says nothing about the build."""
+        return bool(_NO_MEMORY.search(self.text))
+
+
 @dataclass
 class Verdict:
     devices: list[dict[str, Any]] = field(default_factory=list)  # as engine.json has them
-    problems: list[tuple[str, str]] = field(default_factory=list)  # the back end, and a sentence
+    problems: list[Problem] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -61,52 +62,55 @@ class Install:
     folder: str
     env: dict[str, str]
 
-    def run(self, *argv: str, stdin: bytes = b"") -> str:
-        variables = [f"{name}={value}" for name, value in self.env.items()]
-        command = ["timeout", str(_SECONDS_ALLOWED), "env", *variables, *argv]
-        try:
-            return self.node.remote.shell(_AS_SERVICE_USER, USER, *command, stdin=stdin)
-        except Unreachable:
-            raise
-        except HerdError as error:
-            raise CheckFailed(str(error).removeprefix(f"{self.node.name}: ").splitlines()[-1]) from None
+    def run(self, *argv: str, stdin: bytes = b"") -> tuple[str, str]:
+        """Its output and its errors."""
+        host, variables = self.node.remote, [f"{name}={value}" for name, value in self.env.items()]
+        process = host.start(
+            unprivileged.as_service(host, ["timeout", str(_SECONDS_ALLOWED), "env", *variables, *argv])
+        )
+        output, errors = (it.decode(errors="replace") for it in process.communicate(stdin))
+        if host.ssh and process.returncode == SSH_FAILED:
+            raise Unreachable(f"{host.name}: {errors.strip()}")
+        if not process.returncode:
+            return output, errors
+        ending = "did not answer in time" if process.returncode == _TIMED_OUT else endings.ending(process.returncode)
+        step = "".join(f" at {line}" for line in output.splitlines()[-1:] if stdin)
+        lines = endings.last_words(errors.splitlines()) or errors.splitlines()[-1:] * (process.returncode in (1, 127))
+        raise CheckFailed(": ".join([f"it {ending}{step}", *lines[:2]]))
 
     def ask(self, backend: str, *device: str) -> Any:
-        """The back end's devices, or with a device's name, its answer to the fixed prompt."""
-        output = self.run(
-            self.node.facts["python"], "-I", "-", self.folder, backend, *device, stdin=PROGRAM.read_bytes()
-        )
+        """The back end's devices, or with a device's name, how far off each of its results is."""
+        python = self.node.facts["python"]
+        output, _ = self.run(python, "-I", "-", self.folder, backend, *device, stdin=PROGRAM.read_bytes())
         return json.loads(output.splitlines()[-1])
 
 
-def check(install: Install, failed: Collection[str]) -> Verdict:
-    node = install.node
-    try:
-        _check_flags(install, ["ggml-rpc-server"], WORKER_FLAGS)
-        if node.head:
-            _check_flags(install, ["llama", "serve"], HEAD_FLAGS)
-        reference = install.ask("cpu", "CPU")
-    except CheckFailed as error:
-        raise HerdError(f"{node.name}: the new llama.cpp does not run, so it was not installed: {error}") from None
-    cpu = {"name": "CPU", "backend": "cpu", "description": node.facts["cpu"]["model"], "memory": 0}
-    verdict = Verdict([cpu | {"shared_memory": True, "gb_per_s": None}])
-    for build in gpu_builds(node, failed):
-        _check_backend(install, build.backend, failed, reference, verdict)
+def check(install: Install) -> Verdict:
+    """The GPUs are checked only if the CPU passes."""
+    cpu, verdict = Device("The CPU", "", ["cpu"], ""), Verdict()
+    if wrong := fault(install, "cpu", "CPU"):
+        return Verdict([], [Problem("cpu", cpu, wrong)])
+    described = {"name": "CPU", "backend": "cpu", "description": install.node.facts["cpu"]["model"], "memory": 0}
+    verdict.devices.append(described | {"shared_memory": True, "gb_per_s": None})
+    for build in gpu_builds(install.node):
+        _check_backend(install, build.backend, verdict)
     return verdict
 
 
-def _check_flags(install: Install, program: list[str], flags: list[str]) -> None:
+def check_programs(install: Install) -> None:
     """Flags come and go between revisions, and a worker that is given an unknown one exits with 0."""
-    command = [f"{install.folder}/{program[0]}", *program[1:], "--help"]
-    install.run(*command)  # if it crashes, this says how
-    usage = install.run("sh", "-c", '"$@" 2>&1', "sh", *command)
-    if unknown := sorted(set(flags) - set(re.findall(r"--[\w-]+", usage))):
-        raise CheckFailed(f"`{' '.join(program)}` does not know {', '.join(unknown)}. Choose another llama_cpp_source")
+    programs = [(["ggml-rpc-server"], WORKER_FLAGS), *[(["llama", "serve"], HEAD_FLAGS)] * install.node.head]
+    try:
+        for program, flags in programs:
+            usage = "".join(install.run(f"{install.folder}/{program[0]}", *program[1:], "--help"))
+            if unknown := ", ".join(sorted(set(flags) - set(re.findall(r"--[\w-]+", usage)))):
+                raise CheckFailed(f"`{' '.join(program)}` does not know {unknown}. Choose another llama_cpp_source")
+    except CheckFailed as error:
+        name = install.node.name
+        raise HerdError(f"{name}: the new llama.cpp does not run, so it was not installed: {error}") from None
 
 
-def _check_backend(
-    install: Install, backend: str, failed: Collection[str], reference: Logits, verdict: Verdict
-) -> None:
+def _check_backend(install: Install, backend: str, verdict: Verdict) -> None:
     known = install.node.backends.devices
     try:
         listed, why = install.ask(backend), "it lists no such device; check the driver and the service user's groups"
@@ -115,14 +119,15 @@ def _check_backend(
     if backend in OTHER_BACKENDS:
         pairs = _adopt(listed, known, backend)
     else:
-        pairs = match([gpu for gpu in known if first_choice(gpu.backends, failed) == backend], listed, known)
+        pairs = match([gpu for gpu in known if gpu.backends[:1] == [backend]], listed, known)
     for gpu, found in pairs:
         if not found:
-            verdict.problems.append((backend, f"{gpu.name} is missing from llama.cpp's {backend} back end ({why})"))
+            text = f"{gpu.name} is missing from llama.cpp's {backend} back end ({why})"
+            verdict.problems.append(Problem(backend, gpu, text))
         elif found["pci"] and found["pci"] in (device.get("pci") for device in verdict.devices):
             continue  # a back end that the user added already has this card
-        elif wrong := fault(install, backend, found["name"], reference):
-            verdict.problems.append((backend, f"{gpu.name} failed its check as {found['name']} ({wrong})"))
+        elif wrong := fault(install, backend, found["name"]):
+            verdict.problems.append(Problem(backend, gpu, f"{gpu.name} failed its check as {found['name']} ({wrong})"))
         else:
             verdict.devices.append(describe(gpu, found, backend))
 
@@ -157,17 +162,15 @@ def _adopt(listed: list[Listed], known: list[Device], backend: str) -> list[tupl
     ]
 
 
-def fault(install: Install, backend: str, name: str, reference: Logits) -> str | None:
+def fault(install: Install, backend: str, name: str) -> str | None:
     try:
-        error = disagreement(install.ask(backend, name), reference)
+        results = install.ask(backend, name)
     except CheckFailed as crash:
         return str(crash)
-    return None if error <= TOLERANCE else f"its answer to a fixed prompt is off the CPU's by {error**0.5:.0%}"
-
-
-def disagreement(answer: Logits, reference: Logits) -> float:
-    """The largest normalised mean squared error."""
-    return max((math.dist(got, want) / math.hypot(*want)) ** 2 for got, want in zip(answer, reference, strict=True))
+    for step, result in results.items():
+        if not result["error"] <= (_MXFP4_TOLERANCE if "MXFP4" in step else _TOLERANCE):  # true of NaN too
+            return f"its result of {step} is off by {result['error']:.0%}"
+    return None if results else "it declines every computation"
 
 
 def describe(gpu: Device, found: Listed, backend: str) -> dict[str, Any]:

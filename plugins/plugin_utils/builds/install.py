@@ -1,37 +1,33 @@
 """Versioned installs on a node: assembled aside, and made current in one step."""
 
-import json
 from typing import Any
 
-from ..store import Store
+from .. import ownership
+from ..store import Records, Store
 from .node import Node
 from .workshop import Artifact
 
 # Components stay unpacked under parts/, and installs are hard links to them, so an update moves only what changed.
 _UNPACK = """
 umask 022; rm -rf "$1.new"; mkdir "$1.new"
-tar -xf "$1.tar" -C "$1.new" --no-same-owner; sync -f "$1.new"; mv "$1.new" "$1"; rm "$1.tar"
+tar -xf "$1.tar" -C "$1.new" --no-same-owner --no-same-permissions; sync -f "$1.new"; mv "$1.new" "$1"; rm "$1.tar"
 """
 _ASSEMBLE = """
 umask 022; cd "$1"; shift; rm -rf staged; mkdir staged
 for part; do cp -alf "parts/$part/." staged; done
 """
 _ACTIVATE = """
-umask 022; cd "$1"; id=$2; shift 2
-cat > staged/engine.json; sync -f staged
+umask 022; cd "$1"; id=$2; shift 2; sync -f staged
 if [ -d "$id" ]; then mv staged/engine.json "$id"; rm -rf staged; else mv staged "$id"; fi
 if [ "$(readlink current)" != "$id" ]; then
     [ ! -L current ] || ln -sfn "$(readlink current)" previous
     ln -sfn "$id" next; mv -T next current
 fi
-for manifest in */engine.json; do
-    old=${manifest%/*}
-    case $old in current | previous | "$id" | "$(readlink previous)") continue ;; esac
+for install; do
+    old=${install##*/}
+    case $old in "$id" | "$(readlink previous)") continue ;; esac
     grep -qsF "/llama.cpp/$old/" ../committed.json ../services/*.json ||
         grep -qsF "$(pwd -P)/$old/" /proc/[0-9]*/maps || rm -rf "$old"
-done
-for part in parts/*; do
-    case " $* " in *" ${part#parts/} "*) ;; *) rm -rf "$part" ;; esac
 done
 """
 
@@ -50,8 +46,11 @@ def stage(node: Node, store: Store, artifacts: list[Artifact]) -> str:
 
 def activate(node: Node, engine: dict[str, Any], artifacts: list[Artifact]) -> None:
     """Make the staged install current. The one before it stays, as does any that a service names or a process runs."""
-    manifest = json.dumps(engine, indent=1).encode()
-    node.remote.shell(_ACTIVATE, node.root, engine["id"], *map(_part, artifacts), stdin=manifest)
+    host, needed = node.remote, {f"llama.cpp/parts/{_part(artifact)}" for artifact in artifacts}
+    Records(host, node.root).write("staged/engine.json", engine)
+    host.shell(_ACTIVATE, node.root, engine["id"], *ownership.ours(host, host.data_dir, ownership.INSTALLS))
+    parts = ownership.ours(host, host.data_dir, ownership.PARTS)
+    ownership.delete(host, host.data_dir, [part for part in parts if part not in needed])
 
 
 def _part(artifact: Artifact) -> str:

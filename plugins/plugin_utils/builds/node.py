@@ -1,10 +1,11 @@
 """What a build needs to know about one node."""
 
-import json
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from ..backends import Backends
+from ...module_utils.node.service import parsed
+from ..backends import Backends, Device
 from ..remote import Remote
 
 _SURVEY = """
@@ -44,7 +45,7 @@ class Survey:
             started=tuple(started),
             unpacked=tuple(part.rpartition("-")[0] for part in parts if "." not in part),
             work_bytes=1024 * int(work[0]) if work else 0,
-            engine=json.loads(engine or "{}"),
+            engine=parsed(engine),
         )
 
 
@@ -57,6 +58,7 @@ class Node:
     cmake_options: dict[str, dict[str, str]] = field(default_factory=dict)  # the user's, by component
     mount_dir: str | None = None
     conda_channel: str = "conda-forge"
+    failed_cpu_builds: int = 0  # each gives way to a plainer one
 
     @property
     def name(self) -> str:
@@ -73,6 +75,14 @@ class Node:
     @property
     def backends(self) -> Backends:
         return Backends.from_dict(self.facts["backends"])
+
+    def without(self, backend: str, gpus: Collection[Device] | None = None) -> Self:
+        """As if `backend` had never been a choice for these GPUs, or for any."""
+        devices = [
+            replace(gpu, backends=[it for it in gpu.backends if it != backend]) if gpus is None or gpu in gpus else gpu
+            for gpu in self.backends.devices
+        ]
+        return replace(self, facts={**self.facts, "backends": replace(self.backends, devices=devices).to_dict()})
 
 
 def engine_root(remote: Remote) -> str:

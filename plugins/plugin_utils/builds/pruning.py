@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from itertools import accumulate
 from pathlib import PurePosixPath
 
+from .. import ownership
 from ..store import Store
 from .node import Node
 from .recipes import Component
@@ -14,20 +15,10 @@ shift
 # The compilers of an interrupted run may still be finishing.
 exec 9> lock; flock 9
 for file in * started/*; do
-    case " lock quick.cmake started $* " in *" ${file%%.*} "* | *" $file "*) ;; *) rm -rf "$file" ;; esac
+    case " lock flags.cmake started $* " in *" ${file%%.*} "* | *" $file "*) ;; *) rm -rf "$file" ;; esac
 done
 """
-# Only names of our own shape: the store may be a disk on which its owner keeps sources too.
-_LIST = r"""
-cd "$1" 2> /dev/null || exit 0
-ours='(builds/[a-z]+-[0-9a-z]+|sources/llama\.cpp)-[0-9a-f]{12}\.tar(\.gz)?(\.[0-9a-f]{12}\.part)?'
-find builds sources -type f -regextype egrep -regex "$ours" -printf '%T@ %s %p\n' 2> /dev/null || :
-"""
-# A record goes before its archive, so that none ever names a file that is gone.
-_REMOVE = """
-cd "$1"; shift
-for file; do grep -lsFZ "\\"$file\\"" "${file%/*}"/*.json | xargs -0 rm -f; rm -f "$file"; done
-"""
+_DESCRIBE = r"""cd "$1"; shift; find "$@" -maxdepth 0 -type f -printf '%T@ %s %p\n'"""
 
 
 def prune_work(node: Node, wanted: Iterable[Component]) -> None:
@@ -41,7 +32,9 @@ def _work_files(component: Component) -> list[str]:
 
 def prune_store(store: Store, in_use: Collection[str], cap: float) -> None:
     """Keep `cap` bytes beside what is `in_use`: the keys of components, and the name of the source."""
-    rows = (line.split(" ", 2) for line in store.host.shell(_LIST, store.folder).splitlines())
+    if not (archives := ownership.ours(store.host, store.folder, ownership.ARCHIVES)):
+        return
+    rows = (line.split(" ", 2) for line in store.host.shell(_DESCRIBE, store.folder, *archives).splitlines())
     sizes = {name: int(size) for _, size, name in sorted(rows, key=lambda row: -float(row[0]))}
     used = [name for name in sizes if name in in_use or PurePosixPath(name).name.rpartition("-")[0] in in_use]
     spare = [name for name in sizes if name not in used]
@@ -51,4 +44,6 @@ def prune_store(store: Store, in_use: Collection[str], cap: float) -> None:
     if used:
         store.host.run(["touch", "-c", *map(store.path, used)])
     if surplus:
-        store.host.shell(_REMOVE, store.folder, *surplus)
+        records = ownership.ours(store.host, store.folder, ownership.ARCHIVE_RECORDS)
+        outdated = [name for name in records if (store.read(name) or {}).get("name") in surplus]
+        ownership.delete(store.host, store.folder, [*outdated, *surplus])

@@ -1,7 +1,6 @@
 """The components of an install. Each has a key made of what affects it, and nodes with equal keys share one build."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..backends import Build
@@ -31,6 +30,8 @@ _OPTIONS = {
 _ENGINE_OPTIONS = {"GGML_RPC": "ON", "GGML_RPC_RDMA": "OFF"}
 # CMake refuses a native CPU back end that is also loadable, but the macro alone makes it loadable.
 _CPU_OPTIONS = {"GGML_CPU": "ON", "GGML_NATIVE": "ON", "GGML_BACKEND_DL": "OFF", "CMAKE_CXX_FLAGS": "-DGGML_BACKEND_DL"}
+_AVX2_FLAGS = {"avx2", "bmi2", "f16c", "fma"}
+_AVX2_OPTIONS = ("GGML_SSE42", "GGML_AVX", "GGML_AVX2", "GGML_BMI2", "GGML_F16C", "GGML_FMA")
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,18 @@ class Component:
         return f"toolchain-{digest(self.packages)}"
 
 
-def components(node: Node, revision: str, failed: Collection[str] = ()) -> list[Component]:
-    """What `node` needs, given that the back ends in `failed` would not build."""
+def cpu_builds(node: Node) -> list[tuple[str, dict[str, str]]]:
+    """The CPU back ends to try, fastest first, each with its options."""
+    flags = set(node.facts["cpu"]["flags"])
+    plain = dict.fromkeys(("GGML_NATIVE", *_AVX2_OPTIONS, "GGML_CPU_REPACK", "GGML_LLAMAFILE"), "OFF")
+    return [
+        ("native", {"LLAMAHERD_KEEP_TILE_CONFIG": "ON"} if "amx_tile" in flags else {}),  # see flags.cmake
+        *[("AVX2", {"GGML_NATIVE": "OFF", **dict.fromkeys(_AVX2_OPTIONS, "ON")})] * (flags >= _AVX2_FLAGS),
+        ("plain", plain),
+    ]
+
+
+def components(node: Node, revision: str) -> list[Component]:
     facts, cpp = node.facts, toolchain.for_cpp(node)
     system = {"arch": facts["arch"], "os": [facts["os"][part] for part in ("id", "version", "glibc")]}
 
@@ -94,13 +105,14 @@ def components(node: Node, revision: str, failed: Collection[str] = ()) -> list[
         options = _OPTIONS | tools.options | options | node.cmake_options.get(name, {})
         return Component(name, revision, options, tools.packages, system | platform)
 
+    cpu = component("cpu", cpp, _CPU_OPTIONS, flags=sorted(facts["cpu"]["flags"]))
     needed = [
         component("worker", cpp, _ENGINE_OPTIONS),
-        component("cpu", cpp, _CPU_OPTIONS, flags=sorted(facts["cpu"]["flags"])),
+        replace(cpu, options=cpu.options | cpu_builds(node)[node.failed_cpu_builds][1]),
     ]
     if node.head:
         needed.append(component("server", cpp, _ENGINE_OPTIONS))
-    for build in gpu_builds(node, failed):
+    for build in gpu_builds(node):
         options = {f"GGML_{build.backend.upper()}": "ON"} | build.cmake_options
         if build.toolkit:
             options["GGML_CUDA_NCCL"] = "ON" if build.toolkit.nccl else "OFF"
@@ -113,14 +125,10 @@ def components(node: Node, revision: str, failed: Collection[str] = ()) -> list[
     return needed
 
 
-def gpu_builds(node: Node, failed: Collection[str] = ()) -> list[Build]:
-    """The back ends beside the CPU's: those the user added, then each GPU's first choice that has not failed."""
+def gpu_builds(node: Node) -> list[Build]:
+    """The back ends beside the CPU's: those the user added, then each GPU's first choice."""
     backends = node.backends
-    chosen = {first_choice(device.backends, failed) for device in backends.devices}
+    chosen = {device.backends[0] for device in backends.devices if device.backends}
     offered = {build.backend: build for build in [*backends.fallbacks, *backends.builds]}
     added = [Build(name, {}) for name in OTHER_BACKENDS if name in node.cmake_options]
     return added + [build for name, build in sorted(offered.items()) if name in chosen]
-
-
-def first_choice(choices: list[str], failed: Collection[str]) -> str | None:
-    return next((backend for backend in choices if backend not in failed), None)

@@ -1,16 +1,19 @@
 """Bring every node to the engine it should have."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils.errors import HerdError
+from ..backends import Device
 from ..digest import digest
 from ..remote import in_parallel
 from ..store import FORMAT
 from . import devices, install, pruning
 from .compiler import BuildFailed
+from .devices import Problem
 from .node import Node
-from .recipes import OTHER_BACKENDS, Component, components, first_choice, gpu_builds
+from .recipes import OTHER_BACKENDS, Component, components, cpu_builds, gpu_builds
 from .workshop import Artifact, Workshop
 
 
@@ -18,7 +21,7 @@ def request(node: Node, revision: str) -> str:
     """Changes with everything that calls for a new install or a new check of the devices."""
     keys = [component.key for component in components(node, revision)]
     drivers = [node.facts["nvidia"]["driver"], [gpu["driver"] for gpu in node.facts["gpus"]]]
-    return digest([keys, node.facts["backends"], drivers, node.root])
+    return digest([keys, node.facts["backends"], drivers, node.root, devices.PROGRAM.read_text()])
 
 
 def is_settled(node: Node, revision: str) -> bool:
@@ -27,7 +30,8 @@ def is_settled(node: Node, revision: str) -> bool:
 
 def wanted(node: Node, revision: str) -> list[Component]:
     """Its components, and those that it would fall back to."""
-    return [*components(node, revision), *components(node, revision, failed=["cuda"])]
+    plainer = [replace(node, failed_cpu_builds=count) for count in range(len(cpu_builds(node)))]
+    return [component for variant in (*plainer, node.without("cuda")) for component in components(variant, revision)]
 
 
 @dataclass
@@ -55,21 +59,24 @@ class Rollout:
             return str(error)
         return None
 
-    def _update(self, node: Node) -> dict[str, Any]:
-        failed: dict[str, str] = {}
-        artifacts = self._collect(node, failed)
+    def _update(self, asked: Node) -> dict[str, Any]:
+        node, notes = asked, list[str]()
+        while True:
+            node, artifacts = self._collect(node, notes)
+            self.workshop.progress(node.name, "installing llama.cpp and checking its devices")
+            env = {name: value for build in gpu_builds(node) for name, value in build.env.items()}
+            staged = devices.Install(node, install.stage(node, self.workshop.store, artifacts), env)
+            verdict = devices.check(staged)
+            faults = [it for it in verdict.problems if it.backend == "cpu" or not it.is_lack_of_memory]
+            if not faults:
+                break
+            node = self._next_safest(node, faults, notes)
+            self.workshop.order([(node, components(node, self.revision))])
+        devices.check_programs(staged)
         if node.name not in self.workshop.unfinished:  # it builds only what it needs itself, so it is done
             node.remote.run(["rm", "-rf", node.work_dir])
-        self.workshop.progress(node.name, "installing llama.cpp and checking its devices")
-        env = {name: value for build in gpu_builds(node, failed) for name, value in build.env.items()}
-        staged = install.stage(node, self.workshop.store, artifacts)
-        verdict = devices.check(devices.Install(node, staged, env), failed)
-        if fatal := [problem for backend, problem in verdict.problems if _is_requested(node, backend)]:
-            raise HerdError(
-                f"{node.name}: {'; '.join(fatal)}. The inventory asks for that back end, so nothing was switched. "
-                "Repair it, or set llama_cpp_backend to auto or cpu."
-            )
-        identity = digest([[artifact.sha256 for artifact in artifacts], env, verdict.devices])
+        usable = _with_full_cards(node, verdict, notes)
+        identity = digest([[artifact.sha256 for artifact in artifacts], env, usable])
         engine = {
             "format": FORMAT,
             "id": identity,
@@ -77,21 +84,18 @@ class Rollout:
             "revision": self.revision,
             "head": node.head,
             "env": env,
-            "devices": verdict.devices,
-            "notes": [*failed.values(), *(f"{problem}, so it is left out." for _, problem in verdict.problems)],
-            "request": request(node, self.revision),
+            "devices": usable,
+            "notes": notes,
+            "request": "" if verdict.problems else request(asked, self.revision),
         }
         install.activate(node, engine, artifacts)
-        self.workshop.progress(node.name, f"llama.cpp runs on {', '.join(d['name'] for d in verdict.devices)}")
+        self.workshop.progress(node.name, f"llama.cpp runs on {', '.join(device['name'] for device in usable)}")
         return engine
 
-    def _collect(self, node: Node, failed: dict[str, str]) -> list[Artifact]:
-        """The node's components. An automatic back end that fails is entered in `failed` and gives way to the next."""
-        needed = components(node, self.revision, failed)
-        if failed:
-            self.workshop.order([(node, needed)])
+    def _collect(self, node: Node, notes: list[str]) -> tuple[Node, list[Artifact]]:
+        """The node's components. An automatic GPU back end that does not build gives way to the next."""
         artifacts = []
-        for component in needed:
+        for component in components(node, self.revision):
             if not self.workshop.is_ready(component):
                 self.workshop.progress(node.name, f"waiting for the {component.name} build")
             try:
@@ -99,19 +103,54 @@ class Rollout:
             except BuildFailed as error:
                 if component.name not in ("cuda", "vulkan") or _is_requested(node, component.name):
                     raise
-                failed[component.name] = _fallback_note(node, component.name, failed, error)
-                return self._collect(node, failed)
-        return artifacts
+                gpus = [gpu for gpu in node.backends.devices if gpu.backends[:1] == [component.name]]
+                outcomes = " and ".join(f"{gpu.name} {_outcome(gpu)}" for gpu in gpus)
+                self._note(node, notes, f"The {component.name} back end failed to build, so {outcomes}. {error}")
+                node = node.without(component.name)
+                self.workshop.order([(node, components(node, self.revision))])
+                return self._collect(node, notes)
+        return node, artifacts
+
+    def _next_safest(self, node: Node, faults: Sequence[Problem], notes: list[str]) -> Node:
+        if faults[0].backend == "cpu":
+            failed, *following = (name for name, _ in cpu_builds(node)[node.failed_cpu_builds :])
+            text = f"The {failed} CPU build failed its check ({faults[0].text})"
+            if not following or faults[0].is_lack_of_memory:
+                raise HerdError("\n".join([f"{node.name}: llama.cpp was not installed.", *notes, f"{text}."]))
+            self._note(node, notes, f"{text}, so it gives way to the slower {following[0]} build.")
+            return replace(node, failed_cpu_builds=node.failed_cpu_builds + 1)
+        if fatal := [fault.text for fault in faults if _is_requested(node, fault.backend)]:
+            raise HerdError(
+                f"{node.name}: {'; '.join(fatal)}. The inventory asks for that back end, so nothing was switched. "
+                "Repair it, or set llama_cpp_backend to auto or cpu."
+            )
+        for fault in faults:
+            self._note(node, notes, f"{fault.text}, so it {_outcome(fault.gpu)}.")
+            node = node.without(fault.backend, [fault.gpu])
+        return node
+
+    def _note(self, node: Node, notes: list[str], text: str) -> None:
+        """Said at once too, since the next build may take long."""
+        notes.append(text)
+        self.workshop.progress("", f"{node.name}: {text.splitlines()[0]}")
 
 
 def _is_requested(node: Node, backend: str) -> bool:
     return node.backends.requested or backend in OTHER_BACKENDS
 
 
-def _fallback_note(node: Node, backend: str, failed: dict[str, str], error: BuildFailed) -> str:
-    outcomes = []
-    for gpu in node.backends.devices:
-        if first_choice(gpu.backends, failed) == backend:
-            following = first_choice(gpu.backends, [*failed, backend])
-            outcomes.append(f"{gpu.name} falls back to {following}" if following else f"{gpu.name} is left out")
-    return f"The {backend} back end failed to build, so {' and '.join(outcomes)}. {error}"
+def _outcome(gpu: Device) -> str:
+    return f"falls back to {gpu.backends[1]}" if gpu.backends[1:] else "is left out"
+
+
+def _with_full_cards(node: Node, verdict: devices.Verdict, notes: list[str]) -> list[dict[str, Any]]:
+    """A card that has passed before is most likely full of our own model, so it stays until it can be checked."""
+    full = {problem.backend for problem in verdict.problems}
+    before = [device for device in node.survey.engine.get("devices", []) if device["backend"] in full]
+    passed = {device["name"] for device in verdict.devices}
+    notes += [
+        f"{it.gpu.name} had no free memory for its check, which the next run tries again." for it in verdict.problems
+    ]
+    usable = [*verdict.devices, *(device for device in before if device["name"] not in passed)]
+    order = ["cpu", *(build.backend for build in gpu_builds(node))]
+    return sorted(usable, key=lambda it: (order.index(it["backend"]), len(it["name"]), it["name"]))

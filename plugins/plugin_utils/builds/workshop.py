@@ -46,7 +46,7 @@ class Workshop:
                 classes.setdefault(component.key, (component, []))[1].append(node)
         with self._lock:
             for key in classes.keys() - self._orders.keys():
-                if record := self.store.read(f"builds/{key}.json"):
+                if record := self.store.archive(f"builds/{key}.json"):
                     self._orders[key] = Future()
                     self._orders[key].set_result(Artifact(**record))
             missing = [entry for key, entry in classes.items() if key not in self._orders]

@@ -1,10 +1,12 @@
 """Turn a publisher's safetensors weights into a GGUF with llama.cpp's own converter and quantizer."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ...module_utils.errors import HerdError, Refusal
-from .. import projector, transfer
+from ...module_utils.node import endings
+from .. import ownership, projector, transfer, unprivileged
 from ..digest import digest
 from ..model import Model
 from ..remote import Remote, Unreachable, in_parallel
@@ -18,26 +20,34 @@ _LIBRARIES_DISK = 1200 * MIB  # with a CPU build of torch
 _BYTES_PER_VALUE = 10  # the converter holds one tensor at a time, in several forms
 
 _HAS_WHEELS = "import sys, os; print(sys.version_info >= (3, 10) and os.confstr('CS_GNU_LIBC_VERSION') >= 'glibc 2.28')"
-# A host may be serving meanwhile, so these steps yield its processor and are the first to go if memory runs out.
-_LOGGED = """
-log=$1/.log; export TMPDIR=$1; shift; umask 022; mkdir -p "$TMPDIR"; echo 1000 > /proc/self/oom_score_adj
-nice "$@" > "$log" 2>&1 && exit
-[ $? -ne 137 ] || echo "It was killed, probably for lack of memory." >> "$log"
-tail -n 8 "$log" >&2; exit 1
-"""
+# Root's own settings for pip still hold.
 _INSTALL = """
 python=$1 folder=$2 mark=$2/installed-$3; shift 3
 [ ! -e "$mark" ] || exit 0
-"$python" -m venv --clear "$folder"
-"$folder/bin/python" -m pip install --no-cache-dir --no-compile --only-binary :all: "$@"
-touch "$mark"
+rm -rf "$folder"; mkdir -p "$folder/.llamaherd/.pip"
+for settings in ~/.pip/pip.conf ~/.config/pip/pip.conf; do
+  [ -z "$user" ] || [ ! -e "$settings" ] || install -m 600 "$settings" "$folder/.llamaherd/.pip/pip.conf"
+done
+hand_over "$folder"
+as_user "$python" -m venv "$folder"
+as_user env TMPDIR="$folder/.llamaherd" ${user:+HOME="$folder/.llamaherd"} \\
+  "$folder/bin/python" -m pip install --no-cache-dir --no-compile --only-binary :all: "$@"
+as_user rm -rf "$folder/.llamaherd/.pip"; as_user touch "$mark"
 """
-_CONVERT = """
-python=$1 work=$2; shift 2
-[ -e "$work/.tools" ] || { rm -rf "$work/.unpacked"; mkdir "$work/.unpacked"
-    tar -xzf "$work/.llama.cpp.tar.gz" --no-same-owner -C "$work/.unpacked"; mv "$work/.unpacked" "$work/.tools"; }
-HF_HUB_OFFLINE=1 HF_HOME="$work/.cache" exec "$python" "$work/.tools/convert_hf_to_gguf.py" "$work" "$@"
+# The command writes to WORK/.made/NAME. Root moves that out of reach before it looks at it.
+_MAKE = """
+work=$1 name=$2; shift 2; made=$work/.made
+if [ -e "$work/.llama.cpp.tar.gz" ] && [ ! -e "$work/.tools" ]; then
+  rm -rf "$work/.unpacked"; hand_over "$work/.unpacked"
+  as_user tar -xz --no-same-owner -C "$work/.unpacked" < "$work/.llama.cpp.tar.gz"; mv "$work/.unpacked" "$work/.tools"
+fi
+rm -rf "$made"; hand_over "$made"
+as_user env TMPDIR="$made" HOME="$made" HF_HOME="$made" HF_HUB_OFFLINE=1 "$@"
+mv -T "$made/$name" "$work/$name"
+[ -f "$work/$name" ] && [ ! -L "$work/$name" ] || { rm -rf "${work:?}/$name"; echo "$name is no plain file"; exit 1; }
+chown "$(id -u):$(id -g)" "$work/$name"
 """
+_LAST_LINES = 8
 
 
 @dataclass(frozen=True)
@@ -104,17 +114,19 @@ class Converter:
         host, work = machine.host, self._work_folder(machine, folder)
         progress(f"installing the converter on {host.name}")
         environment, version = machine.environment, digest(REQUIREMENTS)
-        install = ["sh", "-ec", _INSTALL, "sh", machine.python, environment, version, *self.pip_options, *REQUIREMENTS]
-        _run(host, work, install, "Installing the converter failed. Check pip's configuration and the disk.")
+        ownership.refuse_strangers(host, ownership.CONVERTER)
+        install = [_INSTALL, machine.python, environment, version, *self.pip_options, *REQUIREMENTS]
+        _run(host, install, "Installing the converter failed. Check pip's configuration and the disk.")
         progress(f"converting on {host.name}")
         for file in weights:
             transfer.copy(file, host, work + file.path.removeprefix(folder))
         transfer.copy(self.engine_source(), host, f"{work}/.llama.cpp.tar.gz")
 
         def made(name: str, *options: str) -> File:
-            argv = ["sh", "-ec", _CONVERT, "sh", f"{environment}/bin/python", work, f"--model-name={model.name}"]
-            argv += ["--outfile", f"{work}/{name}", *options]
-            _run(host, work, argv, f"Converting {model.name} failed. Name a repository that has GGUF files.")
+            argv = [f"{environment}/bin/python", f"{work}/.tools/convert_hf_to_gguf.py", work, *options]
+            argv += [f"--model-name={model.name}", "--outfile", f"{work}/.made/{name}"]
+            advice = f"Converting {model.name} failed. Name a repository that has GGUF files."
+            _run(host, [_MAKE, work, name, *argv], advice)
             return _file(host, f"{work}/{name}")
 
         precision = model.quantization.lower() if direct else "auto"
@@ -132,7 +144,13 @@ class Converter:
 
     def clean_up(self) -> None:
         """Remove the nodes' working copies. The controller's go with the download."""
-        in_parallel(lambda machine: machine.host.run(["rm", "-rf", machine.scratch]), self.machines[1:])
+
+        def clean(host: Remote) -> None:
+            ownership.delete(
+                host, host.data_dir, ownership.ours(host, host.data_dir, ownership.CONVERSIONS), ["conversions"]
+            )
+
+        in_parallel(clean, [machine.host for machine in self.machines[1:]])
 
     def _lack_of_disk(self, machine: Machine, work_size: int) -> str | None:
         """The controller works in the store, whose room is checked with the download's."""
@@ -151,24 +169,30 @@ class Converter:
             raise HerdError(f"No node has llama.cpp yet to make {quantization} with. Run the llama_cpp role first.")
         host, work = machine.host, self._work_folder(machine, folder)
         progress(f"quantizing to {quantization} on {host.name}")
-        source, output = f"{work}/{converted.sha256[:16]}.gguf", f"{work}/{quantization}.gguf"
+        source, name = f"{work}/{converted.sha256[:16]}.gguf", f"{quantization}.gguf"
         if host == converted.host:
             source = converted.path
         transfer.copy(converted, host, source)
-        quantize = [machine.llama, "quantize", "--max-buffer-size", "64", source, output, quantization]
-        _run(host, work, [*quantize, str(machine.threads)], f"Making {quantization} failed. Try Q8_0.")
-        return _file(host, output)
+        quantize = [machine.llama, "quantize", "--max-buffer-size", "64", source, f"{work}/.made/{name}", quantization]
+        _run(host, [_MAKE, work, name, *quantize, str(machine.threads)], f"Making {quantization} failed. Try Q8_0.")
+        return _file(host, f"{work}/{name}")
 
     def _work_folder(self, machine: Machine, folder: str) -> str:
         is_controller = machine == self.machines[0]
         return folder if is_controller else f"{machine.scratch}/{folder.rpartition('/')[2]}"
 
 
-def _run(host: Remote, work: str, argv: list[str], advice: str) -> None:
+def _run(host: Remote, script_and_arguments: list[str], advice: str) -> None:
+    script, *arguments = script_and_arguments
+    process = unprivileged.start_build(host, f"exec 2>&1\n{script}", *arguments)
+    lines = [line.decode(errors="replace").rstrip() for line in deque(process.stdout or (), _LAST_LINES)]
     try:
-        host.shell(_LOGGED, work, *argv)
-    except HerdError as error:
-        raise HerdError(f"{error}\n{advice}") from None
+        host.finish(process)
+    except Unreachable:
+        raise
+    except HerdError:
+        said = endings.last_words(lines) if endings.killer(process.returncode) else lines
+        raise HerdError("\n".join([f"{host.name}: it {endings.ending(process.returncode)}.", *said, advice])) from None
 
 
 def _file(host: Remote, path: str) -> File:

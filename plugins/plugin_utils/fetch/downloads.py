@@ -7,27 +7,23 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ...module_utils import download
+from .. import ownership
 from ..meter import Meter
 from ..remote import send_line
 from ..store import Store
 from ..transfer import File, used_bytes
 from .origin import Origin, patience
 
-# Only names of our own shape: the store may be a disk on which its owner keeps downloads too.
-_ABANDONED = r"""
-[ -d "$1" ] || exit 0
-cd "$1"
-ours='downloads/[0-9a-f]{12}|models/[0-9a-f]{16}/[-.0-9a-z]+\.part'
-for name in $(find downloads/ models/ -maxdepth 2 -regextype egrep -regex "$ours" 2> /dev/null); do
-    [ "$(find "$name" -mmin "-$2")" ] || du -sk "$name"
-done
-"""
+_STILL = """cd "$1"; minutes=$2; shift 2
+for name; do [ "$(find "$name" -mmin "-$minutes")" ] || du -sk "$name"; done"""
 
 
 def abandoned(store: Store, minutes: int) -> dict[str, int]:
     """The path and size of each unfinished download or copy that has been still for that long."""
-    lines = store.host.shell(_ABANDONED, store.folder, str(minutes)).splitlines()
-    return {store.path(name): 1024 * int(kib) for kib, name in map(str.split, lines)}
+    found = ownership.ours(store.host, store.folder, ownership.DOWNLOADS, ownership.MODELS)
+    unfinished = [name for name in found if name.startswith("downloads/") or name.endswith(".part")]
+    lines = store.host.shell(_STILL, store.folder, str(minutes), *unfinished).splitlines() if unfinished else []
+    return {store.path(name): 1024 * int(kib) for kib, name in (line.split("\t", 1) for line in lines)}
 
 
 @dataclass(frozen=True)
@@ -67,12 +63,7 @@ class Download:
 
     def _run(self, background: bool) -> subprocess.Popen[bytes]:
         host, script = self.store.host, f"{self.folder}/.download.py"
-        host.shell(
-            'umask 022; mkdir -p "$1"; cat > "$2.$$"; mv "$2.$$" "$2"',
-            self.folder,
-            script,
-            stdin=Path(download.__file__).read_bytes(),
-        )
+        host.write(script, Path(download.__file__).read_bytes())
         files = [asdict(file) for file in self.origin.files]
         job = {"folder": self.folder, "files": files, "timeout": patience(), "background": background}
         process = host.start([self.python, "-I", script])

@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...module_utils.errors import Refusal
+from ...module_utils.errors import HerdError, Refusal
 from .. import catalog, projector, transfer
 from ..meter import Meter
 from ..model import Model
@@ -38,21 +38,29 @@ class Fetcher:
     folder: Path  # where relative paths start
     progress: Callable[[str], None]
     architectures: Collection[str] | None = None  # those that llama.cpp loads, if they are known
+    check_mode: bool = False
+    notices: list[str] = field(default_factory=list)
 
     def missing(self, sources: Iterable[str], refresh: bool = False) -> list[Missing]:
-        """What the store lacks, once it is known to be usable and to have room. Changes nothing.
+        """What the store lacks, once it is known to be usable and to have room. It writes only seals.
 
-        Only with `refresh` is a server asked whether it has a newer version of a stored model.
+        Only with `refresh` is a server asked whether it has a newer version of a stored model, and are files read
+        that nothing has written to.
         """
         stored = catalog.stored_models(self.store)
         missing = []
         for source in dict.fromkeys(sources):
             known, path = stored.get(catalog.source_key(source)), local_path(source.partition(PAIR)[0], self.folder)
+            damage = self._damage(known, refresh) if known else ""
             # The stored copy of a local file also serves on a control machine that lacks the file.
-            if known and not (path.exists() if path else refresh):
+            if known and not damage and not (path.exists() if path else refresh):
                 continue
-            origin = resolve(source, self.folder)
-            if not known or not _is_current(known, origin):
+            try:
+                origin = resolve(source, self.folder)
+            except HerdError as error:
+                raise type(error)(f"{damage} It cannot be fetched again: {error}" if damage else error) from None
+            if not known or damage or not _is_current(known, origin):
+                self.notices.extend([f"{damage} It is fetched again."] * bool(damage))
                 missing.append(Missing(source, origin, inspect(origin, source)))
                 self._check_usable(missing[-1])
         if missing:
@@ -77,6 +85,15 @@ class Fetcher:
         # Only now, because several quantizations may be made from one download.
         for download in self._downloads(missing):
             download.clean_up()
+
+    def _damage(self, known: catalog.StoredModel, distrust: bool) -> str:
+        def reading() -> None:
+            self.progress(f"{known.source}: reading it for its checksum")
+
+        for file in (self.store.file(it.name, it.size, it.sha256) for it in known.files):
+            if not file.is_whole(reading, distrust, seal=not self.check_mode):
+                return f"{self.store.host.name}: {file.path}, the stored copy of {known.source}, is damaged."
+        return ""
 
     def _check_usable(self, item: Missing) -> None:
         architecture = item.model.architecture
@@ -136,7 +153,7 @@ class Fetcher:
 
     def _keep(self, file: File, path: str, meter: Meter) -> None:
         if file.host == self.store.host:
-            self.store.host.shell('umask 022; mkdir -p "$(dirname "$2")"; sync "$1"; mv "$1" "$2"', file.path, path)
+            file.move(path)
         else:
             transfer.copy(file, self.store.host, path, reach=meter.reach)
 

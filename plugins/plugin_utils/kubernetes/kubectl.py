@@ -10,6 +10,7 @@ from ...module_utils.errors import HerdError
 from ...module_utils.probe.k3s import BINARY
 from ..digest import digest
 from ..remote import Remote
+from ..store import Records
 from .membership import node_name
 
 if TYPE_CHECKING:
@@ -23,6 +24,11 @@ PART_LABEL = "llamaherd/part"
 DIGEST = "llamaherd/digest"
 _REQUEST_SECONDS = 120
 _POLL_SECONDS = 2
+
+
+def recorded_servers(state: Records) -> list[str]:
+    cure = "Delete it and run `llamaherd up`, which notes the k3s servers again."
+    return list((state.read(RECORD, cure) or {}).get("servers", []))
 
 
 def resource(api_version: str, kind: str, name: str, namespace: str = "", **fields: Any) -> Object:
@@ -56,7 +62,7 @@ class Kubectl:
     @classmethod
     def of(cls, action: "ClusterAction") -> "Kubectl | None":
         """None until k3s has been installed."""
-        recorded = (action.state.read(RECORD) or {}).get("servers", [])
+        recorded = recorded_servers(action.state)
         servers = [name for name in recorded if name in action.group("all")]
         if not servers:
             return None

@@ -26,7 +26,6 @@ show() {{ "$@" 2> /dev/null || :; printf '\\0'; }}
 show {BINARY} --version; show cat {CONFIG}; show cat {_STAMP}; show systemctl is-active "$1"
 show command -v nvidia-container-runtime; ip -o -4 address show dynamic
 """
-_WRITE = 'mkdir -p "$(dirname "$1")"; umask "$2"; cat > "$1.new"; sync "$1.new"; mv "$1.new" "$1"'
 _REPLACE_BINARY = f'chmod 755 "$1"; mv "$1" {BINARY}'
 # With a .cache.json, k3s does not import the same archives again at every start.
 _KEEP_ARCHIVE = f'cd {_IMAGES}; touch .cache.json; find . -name "llamaherd-k3s-*" ! -name "$1" -delete'
@@ -136,13 +135,13 @@ class Rollout:
             self._check_route(name)
         self._install(name)
         for path, text in files.items():
-            remote.shell(_WRITE, path, "077" if path == CONFIG else "022", stdin=text.encode())
+            remote.write(path, text.encode(), 0o600 if path == CONFIG else 0o644)
         self.progress(name, f"starting the k3s {layout.role(name)}")
         unit = layout.unit(name)
         remote.shell(_START, unit, next(other for other in UNITS.values() if other != unit))
         if found := self.kubectl.wait(lambda: remote.shell('systemctl -q is-active "$1" || echo k3s is not up', unit)):
             raise HerdError(self._failure(name, found.strip()))
-        remote.shell(_WRITE, _STAMP, "077", stdin=stamp.encode())
+        remote.write(_STAMP, stamp.encode(), 0o600)
         return True
 
     def _advice(self, name: str) -> list[str]:

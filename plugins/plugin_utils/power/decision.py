@@ -50,6 +50,10 @@ def decide(
     host: Mapping[str, Any], watts: int, by_card: Mapping[Any, Any], mode: str, excluded: Sequence[str]
 ) -> Decision:
     power, notices = host["power"], list[str]()
+    if power["damaged"]:
+        raise Refusal(
+            f"{power['damaged']} is damaged. Run the script `restore` beside it as root, then delete the file."
+        )
     applied, known = (State.from_dict(power["record"].get(part, {})) for part in ("wanted", "originals"))
     limits = {reading["pci"]: reading["cap"] for reading in host["sensors"] if reading["cap"]}
     current = State(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ...module_utils.node.runtimes import quoted
 from ...module_utils.probe.gpus import PCI_DEVICES
 from ...module_utils.probe.power import UNIT
+from .. import ownership
 from ..remote import Remote
 from .decision import Decision, State
 
@@ -24,11 +25,7 @@ jetson() {{
   is_set "$1" || {{ echo "To switch to $1, run 'sudo nvpmodel -m $2' there and let it reboot." >&2; false; }}
 }}
 """
-_WRITE = """
-umask 022; mkdir -p "$1"; cd "$1"; shift
-while [ $# != 0 ]; do printf %s "$2" > new; sync new; mv new "$1"; shift 2; done
-"""
-_ENABLE = f"cat > {UNIT_FILE}; systemctl daemon-reload; systemctl -q enable {UNIT}"
+_ENABLE = f"systemctl daemon-reload; systemctl -q enable {UNIT}"
 _DISABLE = f"[ ! -e {UNIT_FILE} ] || systemctl -q disable --now {UNIT}; rm -f {UNIT_FILE} /etc/systemd/system/*/{UNIT}"
 
 
@@ -61,14 +58,17 @@ WantedBy=multi-user.target
 def carry_out(host: Remote, decision: Decision) -> None:
     """An original is on disk from before its first change until it is back, so a run may be cut short anywhere."""
     folder, wanted = f"{host.data_dir}/power", decision.wanted
+    ownership.refuse_strangers(host, ownership.POWER)
     originals = State(
         decision.released.caps | decision.originals.caps, decision.originals.mode or decision.released.mode
     )
     _write(host, folder, replace(decision, originals=originals))
-    host.shell(_ENABLE, stdin=unit(folder).encode()) if wanted.caps else host.shell(_DISABLE)
+    if wanted.caps:
+        host.write(UNIT_FILE, unit(folder).encode())
+    host.shell(_ENABLE if wanted.caps else _DISABLE)
     host.run(["sh", "-c", script(decision.now)])
     if not wanted:
-        host.run(["rm", "-r", folder])
+        ownership.delete(host, host.data_dir, ownership.ours(host, host.data_dir, ownership.POWER), ["power"])
     elif decision.released:
         _write(host, folder, decision)
 
@@ -79,4 +79,5 @@ def _write(host: Remote, folder: str, decision: Decision) -> None:
         "record.json": json.dumps(decision.record, indent=1),
         "boot": script(State(decision.wanted.caps)),  # nvpmodel keeps a mode by itself
     }
-    host.shell(_WRITE, folder, *(part for file in files.items() for part in file))
+    for name, text in files.items():
+        host.write(f"{folder}/{name}", text.encode())

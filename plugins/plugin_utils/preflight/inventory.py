@@ -101,7 +101,7 @@ def check_value(host: str, name: str, value: Any) -> None:
     """What an argument spec cannot say about a value whose type is right already."""
     if "\N{REPLACEMENT CHARACTER}" in str(value):
         raise Refusal(f"{name} has letters that are not Unicode. Save its file as UTF-8.")
-    if name in FOLDERS and (problem := _folder_problem(value)):
+    if name in FOLDERS and (problem := folder_problem(value)):
         raise Refusal(f"{name} is {value!r}. {problem}")
     if name == "llamaherd_address" and value and not ipv4(value):
         raise Refusal(f"{name} is {value!r}. Give an IPv4 address; llama.cpp's RPC has no other kind.")
@@ -131,7 +131,7 @@ def store_problems(controller: Mapping[str, Any]) -> Iterator[str]:
         yield f"llamaherd_data_dir ({data}) holds secrets, and nodes may read the store ({store}). Move it outside."
 
 
-def _folder_problem(path: str) -> str:
+def folder_problem(path: str) -> str:
     if not path.startswith("/") or not path.isprintable() or ".." in PurePosixPath(path).parts:
         return "Give the folder's full path, starting with /."
     if str(PurePosixPath("/", path.lstrip("/"))) in SYSTEM_FOLDERS:

@@ -7,7 +7,7 @@ from functools import cached_property
 from ...module_utils.errors import Refusal
 from ..planning.options import check_choice
 
-RECORD = "hosts.json"
+RECORD, ABSENT_RECORD = "hosts.json", "absent.json"
 PAUSED, DOWN = "paused", "down"
 
 

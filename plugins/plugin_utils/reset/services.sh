@@ -1,7 +1,7 @@
 units=/etc/systemd/system
 
 # Without its lease, an abandoned trial starts nothing again.
-[ "$dry_run" ] || rm -f "$data/lease"
+[ "$dry_run" ] || [ -s "$data/lease" ] || rm -f "$data/lease"
 
 # A unit takes its firewall rules with it when it stops.
 for file in "$units"/llamaherd@*.service "$units"/llamaherd-gateway.service; do

@@ -15,10 +15,12 @@ if [ -e $exports ] && found "the export of the store"; then
     [ "$(exportfs)" ] || systemctl -q disable --now nfs-server.service
 fi
 
-if [ -e "$data/power/restore" ] && found "the power settings"; then
+if grep -qs PERSISTENCE_MODE "$data/power/restore" && found "the power settings"; then
     sh "$data/power/restore" 2>&1 | sed 's/^/notice: /'
 fi
 
-if getent passwd llamaherd | grep -q :/nonexistent: && found "the user llamaherd"; then
-    userdel --force llamaherd
-fi
+for user in llamaherd llamaherd-build; do
+    if getent passwd $user | grep -q :/nonexistent: && found "the user $user"; then
+        userdel --force $user
+    fi
+done

@@ -1,5 +1,6 @@
 """Measure each device and each link with two models of zeros: a tiny one for fixed costs, a large one for rates."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from statistics import mean, median
@@ -65,7 +66,8 @@ class Calibration:
         roomy = [node for node in nodes if node.memory > _LEAST_MEMORY]
         self.nodes = {node.name: node for node in sorted(roomy, key=lambda node: -node.devices[0].speed.bytes_per_s)}
         self.timings: dict[Job, Timing] = {}
-        self.failures: list[str] = []
+        self._faults: dict[str, dict[str, str]] = defaultdict(dict)  # by node and device
+        self._written: set[tuple[str, str]] = set()
         self._tiny = Synthetic.of("F16", _TINY_LAYERS, 128, 256)
 
     def update(self, record: dict[str, Any]) -> bool:
@@ -150,7 +152,10 @@ class Calibration:
             raise
         except HerdError as error:
             if len(batch) == 1:
-                self.failures.append(f"{batch[0].device.id} keeps an estimated speed, as calibrating failed. {error}")
+                device = batch[0].device
+                self._faults[device.node].setdefault(
+                    device.name, f"{device.id} failed while it was calibrated. {error}"
+                )
             for job in batch if len(batch) > 1 else []:
                 self._run([job], done, total)
 
@@ -160,8 +165,10 @@ class Calibration:
     def _replica(self, job: Job) -> Replica:
         synthetic, head = self._model(job), self.cluster.hosts[job.head or job.device.node]
         file = StoredFile(f"calibration-{digest(synthetic.header.hex())}.gguf", synthetic.size, "")
-        script = 'umask 022; mkdir -p "$(dirname "$1")"; cat 1<> "$1"; truncate -s "$2" "$1"'
-        head.remote.shell(script, copy_path(head, file), str(file.size), stdin=synthetic.header)
+        if (head.name, file.name) not in self._written:  # a head may be running it
+            head.remote.write(copy_path(head, file), synthetic.header)
+            head.remote.run(["truncate", "-s", str(file.size), copy_path(head, file)])
+            self._written.add((head.name, file.name))
         options = Options(threads=job.threads)
         load = Workload(Request("calibration", synthetic.model, 256, options=options), _SLOTS if job.layers else 1, 256)
         parts = ((job.partner, 1), (job.device, 1)) if job.partner else ((job.device, load.layers),)
@@ -213,6 +220,7 @@ class Calibration:
         link = self._link(node, partner) if partner else None
         return {
             **known,
+            "faults": list(self._faults[node.name].values()),
             "threads": fastest.threads if fastest else node.threads,
             "speeds": {**known.get("speeds", {}), self.kind: speeds},
             **({"link": asdict(link)} if link else {}),

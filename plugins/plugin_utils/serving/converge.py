@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...module_utils.errors import DoesNotFit, HerdError, Refusal
+from .. import unprivileged
 from ..digest import digest
 from ..planning.hardware import Node, after_holding, free_memory
 from ..planning.plan import Group, Layout, Request, describe, fit_in, held_by
 from ..planning.planner import candidates
 from ..planning.report import report
+from ..store import Records
 from ..transfer import NoRoom
 from . import calibrate, measure
 from .cluster import Cluster
@@ -19,7 +21,7 @@ from .order import Order
 from .outgoing import Outgoing
 from .replica import Allocator, Replica
 from .stage import Services, Stage
-from .survey import survey
+from .survey import current, survey
 from .synthetic import weight_type
 from .tune import Tuning, untried_choice
 
@@ -29,6 +31,10 @@ _MOST_REMEMBERED = 32
 
 # Readies the gateway for a plan's record, and returns the controller's commands that switch it over.
 Rerouting = Callable[[Mapping[str, Any]], list[list[str]]]
+
+
+def applied_plan(state: Records) -> dict[str, Any]:
+    return state.read(RECORD, "Run `llamaherd up`, which plans anew.") or {}
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,6 @@ class Convergence:
         )
         self.entries: dict[str, dict[str, Any]] = {}
         self.replicas: list[Replica] = []
-        self.notices: list[str] = []
         self.wants_interruption: list[str] = []
 
     @property
@@ -163,7 +168,8 @@ class Convergence:
         for served in (order.served for order in pending if order.served.extra_args and head):
             assert head
             try:
-                head.remote.run([f"{head.engine['dir']}/llama", "serve", "--help", *served.extra_args])
+                command = [f"{head.engine['dir']}/llama", "serve", "--help", *served.extra_args]
+                head.remote.run(unprivileged.as_service(head.remote, command))
             except HerdError as error:
                 raise Refusal(f"llama.cpp does not accept the extra_args of {served.name!r}. {error}") from None
 
@@ -206,12 +212,11 @@ class Convergence:
             )
             if calibration.update(self.calibration):
                 self.cluster.state.write(calibrate.RECORD, self.calibration)
-            self.notices += calibration.failures
         nodes = self.nodes(request)
         options = self.candidates(request, later)
         tuning = Tuning(self.stage, self.ports, self.replicas, order.served, request, time.monotonic() + seconds)
         layout = tuning.choose(nodes, options) if seconds else untried_choice(options)
-        return report(request, nodes, layout, options, tuning.measured)
+        return {**report(request, nodes, layout, options, tuning.measured), "faults": tuning.faults}
 
     def _start(self, pending: Sequence[Order]) -> None:
         for replica in self.replicas:
@@ -237,7 +242,16 @@ class Convergence:
             "services": {**others, **services},
             "engines": {host.name: host.engine for host in self.cluster.nodes},
             "absent": dict(self.cluster.absent),
+            "faults": self.faults,
         }
+
+    @property
+    def faults(self) -> list[str]:
+        """What failed when it was measured, and so may have made the plan slower than it could be."""
+        found = [text for host in self.cluster.nodes for text in current(self.calibration, host).get("faults", [])]
+        return list(
+            dict.fromkeys(found + [text for it in self.entries.values() for text in it["report"].get("faults", [])])
+        )
 
 
 def _without(request: Request, absent: Collection[str]) -> Request:

@@ -1,14 +1,16 @@
 """Put replicas on the hosts: on trial, which undoes itself, or for good."""
 
 import contextlib
+import re
 import secrets
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from ...module_utils.errors import HerdError, Refusal
+from ...module_utils.errors import Damaged, Fault, HerdError, Refusal
 from ...module_utils.node.apply import LEASE_SECONDS
 from ...module_utils.node.service import USER, Service
 from ..catalog import StoredFile
@@ -23,23 +25,27 @@ from .services import services_of
 
 Services = dict[str, list[Service]]
 
-_INSTALL_KEY = """
-umask 027; cat > "$1.new"
-if [ "$2" ]; then chgrp "$2" "$1.new"; fi
-if cmp -s "$1.new" "$1"; then rm "$1.new"; else mv "$1.new" "$1"; fi
-"""
+_SECRETS = "secrets.json"
+_NEW_KEY = "Delete it, and run `llamaherd down` and `up`. That makes a new API key."
+_CRASH_SECONDS = 1  # for a supervisor to notice
 
 
 def stored_api_key(state: Records) -> str | None:
-    return (state.read("secrets.json") or {}).get("api_key")
+    """If the record is damaged, the controller's own copy of the key is as good."""
+    try:
+        return (state.read(_SECRETS, _NEW_KEY) or {}).get("api_key")
+    except Damaged:
+        copy = state.host.shell('cat "$1" 2> /dev/null || :', f"{state.host.data_dir}/secrets/api_key")
+        if not re.fullmatch(r"lh-[0-9a-f]{48}\n", copy):
+            raise
+        return copy.strip()
 
 
 def api_key(state: Records) -> str:
-    key = stored_api_key(state)
-    if not key:
-        key = f"lh-{secrets.token_hex(24)}"
-        replace(state, umask="077").write("secrets.json", {"api_key": key})
-    return key
+    record = {"api_key": stored_api_key(state) or f"lh-{secrets.token_hex(24)}"}
+    if state.read(_SECRETS) != record:
+        replace(state, mode=0o600).write(_SECRETS, record)
+    return record["api_key"]
 
 
 def copy_path(host: Host, file: StoredFile) -> str:
@@ -54,6 +60,7 @@ class Stage:
         self.was_restored = False
         self._on_trial: dict[str, object] = {}  # what each host was last told
         self._spared: Services = {}
+        self._shown: Services = {}
         self._paths: dict[tuple[str, str], str] = {}
         self._key = "" if check_mode else api_key(cluster.state)
         self._with_key: set[str] = set()
@@ -94,8 +101,10 @@ class Stage:
     def _run(self, services: Services) -> None:
         changing = self._changing(services)
         self._on_trial |= dict.fromkeys(changing)
-        self._apply(changing, commit=False)
-        self.wait(changing)
+        self._shown = services
+        with self._naming_crashes():
+            self._apply(changing, commit=False)
+            self.wait(changing)
         self._on_trial |= {name: (wanted, self._spared.get(name)) for name, wanted in changing.items()}
 
     def _changing(self, services: Services) -> Services:
@@ -154,13 +163,38 @@ class Stage:
 
     def send(self, requests: Sequence[dict[str, Any]], at_once: int = 1, sender: str = "") -> list[dict[str, Any]]:
         """Send HTTP requests from a head, or by default from where the gateway is."""
-        return list(self._ask(sender or self.cluster.controller.name, "send", requests=requests, at_once=at_once))
+        with self._naming_crashes():
+            return list(self._ask(sender or self.cluster.controller.name, "send", requests=requests, at_once=at_once))
+
+    @contextlib.contextmanager
+    def _naming_crashes(self) -> Iterator[None]:
+        """A request or a head that fails knows only that the other end has gone."""
+
+        def crashes(host: str) -> list[str]:
+            with contextlib.suppress(HerdError):
+                states = self._ask(host, "status")["services"]
+                found = (
+                    (it, states.get(it["name"], {}).get("crash"))
+                    for it in self._shown[host]
+                    if it not in self._applied.get(host, [])
+                )
+                return [f"{host}: the {it['role']} crashed. {crash}" for it, crash in found if crash]
+            return []
+
+        try:
+            yield
+        except HerdError as error:
+            time.sleep(_CRASH_SECONDS)
+            if found := [*chain(*in_parallel(crashes, [name for name in self._shown if self._shown[name]]))]:
+                raise Fault("\n".join(found)) from error
+            raise
 
     def _apply(self, services: Services, commit: bool, check: bool = False) -> bool:
         def apply(name: str) -> bool:
             spare = [] if commit else [service["name"] for service in self._spared.get(name, [])]
             request = {"runtime": self.cluster.runtime, "commit": commit, "check": check, "spare": spare}
-            return bool(self._ask(name, "apply", services=services[name], **request))
+            keeps_key = name == self.cluster.controller.name or name in _heads(services)
+            return bool(self._ask(name, "apply", services=services[name], keeps_key=keeps_key, **request))
 
         return any(in_parallel(apply, services))
 
@@ -170,7 +204,7 @@ class Stage:
     def _prepare(self, host: Host, replicas: Sequence[Replica]) -> None:
         if host.in_play and not self._check_mode and host.name not in self._with_key:
             key_file, group = f"{host.remote.data_dir}/secrets/api_key", USER if self.cluster.has_gateway else ""
-            host.remote.shell(_INSTALL_KEY, key_file, group, stdin=f"{self._key}\n".encode())
+            host.remote.write(key_file, f"{self._key}\n".encode(), 0o640, group)
             self._with_key.add(host.name)
         for replica in (replica for replica in replicas if replica.group.head == host.name):
             for files in _files(replica):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from statistics import mean
 
-from ...module_utils.errors import HerdError, Refusal
+from ...module_utils.errors import Fault, HerdError, Refusal
 from ..planning.hardware import Node, free_memory
 from ..planning.plan import Layout, Request, describe, fit_in, total_tps
 from ..planning.planner import best_single, speculating
@@ -62,6 +62,7 @@ class Tuning:
         self.stage, self.ports, self.serving = stage, ports, serving
         self.served, self.request, self.deadline = served, request, deadline
         self.measured: dict[Layout, float | str] = {}
+        self.faults: list[str] = []
         self._reference: measure.Sample | None = None
         self._best: Layout | None = None
 
@@ -102,6 +103,8 @@ class Tuning:
             raise
         except HerdError as error:
             self.measured[layout] = str(error)
+            if isinstance(error, Fault):
+                self.faults.append(f"{self.served.name!r} cannot run as {describe(layout)}. {error}")
             cluster.progress(head, f"rejected: {str(error).splitlines()[0]}")
             return
         cluster.progress(head, f"measured {speed:.1f} tokens/s")
@@ -117,7 +120,7 @@ class Tuning:
                 sample = measure.sample(self.stage, url)
                 self._reference = self._reference or sample
                 if not measure.agrees(self._reference, sample):
-                    raise HerdError(f"the output of {replica.group.describe()} is wrong")
+                    raise Fault(f"the output of {replica.group.describe()} is wrong")
         if self.request.slots == 1:
             return mean(measure.one_user(self.stage, urls[0], self.served, prompts.TUNING, self._tokens).values())
         each_slot = [url for replica, url in zip(replicas, urls, strict=True) for _ in range(replica.group.slots)]

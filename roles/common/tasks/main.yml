@@ -8,11 +8,5 @@
   vars:
     __common_packages: "{{ __common_host.packages }}"
 
-- name: Add the service's user
-  ansible.builtin.user:
-    name: llamaherd
-    system: true
-    home: /nonexistent
-    create_home: false
-    shell: /usr/sbin/nologin
-  when: not __common_host.has_service_user
+- name: Add the users that serve and build
+  ansible.builtin.import_tasks: users.yml

@@ -4,5 +4,4 @@
 
 - name: Check the inventory and the hosts
   llamaherd.cluster.preflight:
-    locks: "{{ __preflight_locks | default(true) }}"
   run_once: true # noqa: run-once[task]

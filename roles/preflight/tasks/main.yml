@@ -13,9 +13,10 @@
       tags: [always]
   when: ansible_facts.llamaherd_cluster.without_python | length > 0 and not ansible_check_mode
 
-- name: Use the Python that was found
+- name: Use the Python that was found, and notice a host that vanishes
   ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
     ansible_python_interpreter: "{{ ansible_facts.llamaherd_cluster.hosts[inventory_hostname].python }}"
+    ansible_ssh_extra_args: "{{ ansible_facts.llamaherd_visit.ssh_extra_args }}"
 
 - name: Use it on the controller too when that is outside the limit
   ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]

@@ -17,7 +17,7 @@ from .destination import CONNECT_SECONDS, Destination
 from .questions import Questions
 
 _AUTHORIZE = """
-umask 077; cd; mkdir -p .ssh; touch .ssh/authorized_keys; key=$(cat)
+umask 077; cd; mkdir -p .ssh; touch .ssh/authorized_keys; key=$1
 grep -qxF "$key" .ssh/authorized_keys && exit
 [ -z "$(tail -c 1 .ssh/authorized_keys)" ] || echo >> .ssh/authorized_keys
 printf '%s\\n' "$key" >> .ssh/authorized_keys
@@ -42,11 +42,10 @@ def install_key(destination: Destination, questions: Questions) -> str:
                 transport.auth_password(user, password)
             except paramiko.AuthenticationException:
                 continue
-            channel = transport.open_session()
+            channel = transport.open_session(timeout=CONNECT_SECONDS)
+            channel.settimeout(CONNECT_SECONDS)
             channel.set_combine_stderr(True)
-            channel.exec_command(shlex.join(["sh", "-ec", _AUTHORIZE]))
-            channel.sendall(public_key.encode())
-            channel.shutdown_write()
+            channel.exec_command(shlex.join(["sh", "-ec", _AUTHORIZE, "sh", public_key]))
             output = channel.makefile().read().decode(errors="replace").strip()
             if channel.recv_exit_status():
                 raise Refusal(f"your key could not be added to ~/.ssh/authorized_keys ({output}).")

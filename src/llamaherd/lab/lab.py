@@ -108,6 +108,13 @@ class Lab:
             process.kill()
         return subprocess.CompletedProcess(script, process.returncode, output.decode(), errors.decode())
 
+    def output(self, host: str, script: str) -> str:
+        """As `exec`, but a script that could not do its work raises. Status 1 alone is how grep finds nothing."""
+        result = self.exec(host, script)
+        if result.returncode not in (0, 1) or result.stderr:
+            raise HerdError(f"{host}: {script!r} exited with status {result.returncode}: {result.stderr}")
+        return result.stdout
+
     def stop(self, host: str) -> None:
         """Pull a host's plug; its disk stays."""
         if vms.is_one(self._seed(host)):

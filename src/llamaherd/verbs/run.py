@@ -20,13 +20,15 @@ def run(
     ask_vault_pass: AskVaultPass = False,
 ) -> None:
     """Stream one answer, or chat. Brings up what is missing."""
+    from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Damaged
+
     from ..chat import NotServing
     from ..folder import Folder
     from ..piped import whole_prompt
     from ..view import View, cached_contacts
 
     folder, prompt = Folder.find(inventory), whole_prompt(prompt)
-    with contextlib.suppress(NotServing):
+    with contextlib.suppress(NotServing, Damaged):
         if cached_contacts(folder) or not folder.is_local:
             return _talk(View(folder), model, prompt, temperature)
 
@@ -36,7 +38,7 @@ def run(
 
     runner = Runner(folder, ask_become_pass, ask_vault_pass)
     with contextlib.ExitStack() as stack:
-        if model and (folder.is_local or model not in View(folder).models):
+        if model and (folder.is_local or model not in View(folder).overview.get("plan", {}).get("models", {})):
             models, model = edited_models(runner, model, add=not folder.is_local)
             stack.enter_context(models.saved())
         if incomplete := bring_up(runner):
@@ -45,19 +47,25 @@ def run(
 
 
 def _talk(view: "View", model: str | None, prompt: str | None, temperature: float | None) -> None:
-    from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
+    from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
 
     from ..chat import Chat, NotServing
     from ..clients import default_model, embeds
     from ..foreground import serving_here
 
     name = view.find_model(model) if model else default_model(view.models)
-    endpoint = view.private_endpoint()
-    if not name or not endpoint or not view.is_in_place:
+    if not name or not view.is_in_place:
         raise NotServing("No model is served. Name one with --model.")
     if embeds(view.models[name]):
         raise Refusal(f"{name!r} gives embeddings and cannot chat. Name another model with --model.")
     context = view.models[name]["report"]["context"]
     with serving_here(view) if view.folder.is_local else contextlib.nullcontext():
-        chat = Chat(endpoint, view.api_key, name, context, 0 if prompt and temperature is None else temperature)
-        chat.converse() if prompt is None else chat.answer(prompt)
+        chat = Chat(
+            view.private_endpoint, view.api_key, name, context, 0 if prompt and temperature is None else temperature
+        )
+        try:
+            chat.converse() if prompt is None else chat.answer(prompt)
+        except HerdError as error:
+            from ..health import recent_failures
+
+            raise type(error)("\n".join([str(error), *recent_failures(view.folder, name)])) from None

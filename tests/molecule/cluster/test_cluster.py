@@ -33,7 +33,7 @@ def service(status, role):
 
 
 def processes(lab):
-    return {host: lab.exec(host, "pgrep -x 'llama|ggml-rpc-server|haproxy' | sort").stdout for host in HOSTS}
+    return {host: lab.output(host, "ps -o pid= -C llama,ggml-rpc-server,haproxy | sort") for host in HOSTS}
 
 
 def changes(recap):
@@ -128,17 +128,23 @@ def test_every_listening_port_of_ours_is_guarded_and_unprivileged(lab, status):
 
 def test_ports_stay_closed_when_someone_flushes_the_firewall(lab, status):
     worker = service(status, "worker")
-    lab.exec(worker["host"], "nft flush ruleset")
+    lab.remote(worker["host"]).shell("nft flush ruleset")
     assert reachable(lab, "outsider", worker["host"], [worker["port"] + 2000, 22]) == [22]
-    lab.exec(worker["host"], "systemctl reload 'llamaherd@*'")
+    lab.remote(worker["host"]).shell("systemctl reload 'llamaherd@*'")
 
 
 def test_the_key_shows_in_no_log_or_process_list(lab, site, llamaherd, status):
     key = Path(status["api_key_file"]).read_text()
-    texts = [lab.exec(host, "ps axeww; journalctl; cat /var/lib/llamaherd/run/*/log").stdout for host in HOSTS]
+    texts = [
+        lab.output(host, "ps axeww; journalctl; find /var/lib/llamaherd/run -name log -exec cat {} +") for host in HOSTS
+    ]
     texts += [site("-vvv", "--diff", "--tags", "inference,gateway"), llamaherd("logs", "-n", "999").stdout]
     assert all(text and key not in text for text in texts)
-    assert lab.exec("controller", "su ops -c 'cat /var/lib/llamaherd/s*/*' 2>&1").stdout.count(key) == 0
+    assert key in lab.output("controller", "cat /var/lib/llamaherd/s*/*")
+    as_login_user = lab.exec("controller", "su ops -c 'cat /var/lib/llamaherd/s*/* /var/lib/llamaherd/secrets/api_key'")
+    assert ('"format"' in as_login_user.stdout, key in as_login_user.stdout) == (True, False)
+    workers_only = {it["host"] for it in status["services"]} - {service(status, "head")["host"]}
+    assert {lab.output(host, "ls /var/lib/llamaherd/secrets") for host in workers_only} == {""}
 
 
 def test_reruns_change_and_restart_nothing(lab, site, llamaherd):
@@ -182,14 +188,14 @@ def test_the_cache_is_disposable(lab, look, status):
 
 def test_a_worker_does_not_start_without_its_firewall_rules(lab, look, status):
     host = service(status, "worker")["host"]
-    lab.exec(host, "mv /usr/sbin/nft /usr/sbin/nft.away")
+    lab.remote(host).shell("mv /usr/sbin/nft /usr/sbin/nft.away")
     try:
         lab.reboot(host)
         eventually(lambda: "firewall rules" in lab.exec(host, "journalctl -b -u 'llamaherd@*'").stdout)
-        assert not lab.exec(host, "pgrep -x ggml-rpc-server").stdout
+        assert not lab.output(host, "pgrep -x ggml-rpc-server")
         assert host in " ".join(look()["problems"])
     finally:
-        lab.exec(host, "mv /usr/sbin/nft.away /usr/sbin/nft")
+        lab.remote(host).shell("mv /usr/sbin/nft.away /usr/sbin/nft")
     eventually(lambda: look()["healthy"])
 
 

@@ -37,4 +37,4 @@ def test_the_live_view_notices_a_host_that_goes_and_comes_back(lab):
         top.expect(r"node2 +CPU")
         top.send("q")
         top.expect(pexpect.EOF)
-    assert eventually(lambda: not lab.exec("node1", "pgrep -f 'llamaherd-node watch$'").stdout)
+    assert eventually(lambda: not lab.output("node1", "pgrep -f 'llamaherd-node watch$'"))

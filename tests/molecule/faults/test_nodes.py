@@ -45,7 +45,7 @@ def test_a_paused_node_is_free_across_reboots_and_up_until_it_is_resumed(lab, ll
     assert not engines(lab, "node1")
     lab.reboot("node1")
     assert pids(serve(REPLICAS)) == pids(status)
-    assert not lab.exec("node1", "systemctl list-units --all --plain --no-legend 'llamaherd@*'").stdout
+    assert not lab.output("node1", "systemctl list-units --all --plain --no-legend 'llamaherd@*'")
     assert hosts_of(serve({**REPLICAS, "plan": {"exclude": ["node1"]}})) == {"node2"}
     write_variables(lab, "models", llamaherd_models=[REPLICAS])
     assert hosts_of(json_of(llamaherd("resume", "node1", "--json"))) == BOTH
@@ -75,7 +75,7 @@ def test_doctor_reports_a_new_address_and_up_repairs_the_cluster(lab, llamaherd,
         rules = lab.exec("node1", "nft list ruleset").stdout + lab.exec("node2", "nft list ruleset").stdout
         admitted = set(rules.replace(",", " ").split())
         assert (new in admitted, old in admitted) == (True, False)
-        assert "address has changed" not in llamaherd("doctor").stderr
+        assert "address has changed" not in " ".join(json_of(llamaherd("doctor", "--json"))["notices"])
     finally:
         lab.move(host, old)
     serve(SPLIT)
@@ -87,7 +87,7 @@ def small_disk(lab, host, folder, size):
     try:
         yield
     finally:
-        lab.exec(host, f"umount --lazy {folder}")
+        lab.remote(host).shell(f"umount --lazy {folder}")
 
 
 def test_a_disk_too_small_for_the_model_is_refused_with_the_size(lab, llamaherd, serve, look):
@@ -110,5 +110,5 @@ def test_a_worker_on_a_full_disk_still_restarts_and_serves(lab, serve, recovered
         eventually(lambda: engines(lab, "node1") not in ([], [str(head)]))
         eventually(lambda: lab.exec("node1", f"grep -q '\"ready\"' {DATA}/run/*/state.json").returncode == 0)
         assert "Paris" in answer(status)
-    lab.exec("node2", f"systemctl restart llamaherd@{name}")
+    lab.remote("node2").shell(f"systemctl restart llamaherd@{name}")
     recovered()

@@ -37,12 +37,12 @@ class TestSplit:
     @pytest.mark.parametrize("victim", [("node2", "worker"), ("node1", "head")])
     def test_a_killed_process_restarts_its_group(self, lab, recovered, victim):
         before = pids(recovered())
-        lab.exec(victim[0], f"kill -KILL {before[victim]}")
+        lab.remote(victim[0]).shell(f"kill -KILL {before[victim]}")
         eventually(lambda: not set(pids(recovered()).values()) & set(before.values()))
 
     def test_a_frozen_worker_is_named_and_clients_get_errors(self, lab, look, recovered):
         status = recovered()
-        lab.exec("node2", f"kill -STOP {pids(status)['node2', 'worker']}")
+        lab.remote("node2").shell(f"kill -STOP {pids(status)['node2', 'worker']}")
         assert "node2: the worker of 'chat' is frozen" in problems(look)
         assert gets_an_error(status)
         recovered()
@@ -65,30 +65,30 @@ class TestSplit:
         status = recovered()
         unit = f"llamaherd@{worker_name(status)}"
         with client_for(status) as client, ThreadPoolExecutor() as pool:
-            lab.exec("node2", f"systemctl set-property --runtime {unit} CPUQuota=4%")
+            lab.remote("node2").shell(f"systemctl set-property --runtime {unit} CPUQuota=4%")
             try:
                 reply = pool.submit(client.completions.create, model="chat", prompt="a river, " * 1200, max_tokens=1)
                 time.sleep(NOTICE_SECONDS + 10)
                 assert not reply.done(), reply.exception()
             finally:
-                lab.exec("node2", f"systemctl set-property --runtime {unit} CPUQuota=")
+                lab.remote("node2").shell(f"systemctl set-property --runtime {unit} CPUQuota=")
             assert reply.result().usage.prompt_tokens > 3000
         assert pids(recovered()) == pids(status)
 
     def test_a_head_refuses_a_worker_of_another_revision(self, lab, look, recovered):
         name = worker_name(recovered())
         file, restart = f"{DATA}/services/{name}.json", f"systemctl restart llamaherd@{name}"
-        lab.exec("node2", f"""sed -i.good 's/"revision": "/&other-/' {file}; {restart}""")
+        lab.remote("node2").shell(f"""sed -i.good 's/"revision": "/&other-/' {file}; {restart}""")
         try:
             eventually(lambda: re.search("node2 runs llama.cpp other-(.+) but the head runs \\1", problems(look)))
         finally:
-            lab.exec("node2", f"mv {file}.good {file}; {restart}")
+            lab.remote("node2").shell(f"mv {file}.good {file}; {restart}")
         recovered()
 
     def test_a_workers_cache_outlasts_a_restart_but_not_a_load_that_was_cut_short(self, lab, recovered):
         def after_restart(mishap):
             before = pids(recovered())
-            lab.exec("node2", f"cd {folder}; {mishap}; kill -KILL {before['node2', 'worker']}")
+            lab.remote("node2").shell(f"cd {folder}; {mishap}; kill -KILL {before['node2', 'worker']}")
             eventually(lambda: not set(pids(recovered()).values()) & set(before.values()))
             return lab.exec("node2", f"stat -c '%U %s %Y' {folder}/rpc/*").stdout.split()
 
@@ -129,7 +129,7 @@ def test_with_replicas_only_the_requests_on_a_killed_head_fail(lab, serve, recov
     with streaming(status, "One", 600) as first, streaming(status, "Two", 600) as second, ThreadPoolExecutor() as pool:
         assert len({it.response.headers["x-llamaherd-replica"] for it in (first, second)}) == 2
         readers = [pool.submit(ends_whole, stream) for stream in (first, second)]
-        lab.exec("node1", f"kill -KILL {pids(status)['node1', 'head']}")
+        lab.remote("node1").shell(f"kill -KILL {pids(status)['node1', 'head']}")
         assert "Paris" in answer(status)
         assert sorted(not it.exception() and it.result() for it in readers) == [False, True]
     assert pids(recovered())["node2", "head"] == pids(status)["node2", "head"]

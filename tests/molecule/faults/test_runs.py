@@ -76,7 +76,7 @@ def test_a_second_run_is_refused_and_names_the_first(lab, llamaherd, serve):
     serve(SPLIT)
     with running_up(lab, until="llama_cpp") as first:
         os.kill(first, signal.SIGSTOP)
-        for refusal in (llamaherd("up"), llamaherd("down")):
+        for refusal in (llamaherd("up"), llamaherd("down"), llamaherd("pull", SPLIT["source"])):
             assert refusal.returncode == 2, refusal.stderr
             assert f"process {first} of {getpass.getuser()}@{socket.gethostname()}" in refusal.stderr
         assert llamaherd("doctor").returncode == 0
@@ -85,11 +85,11 @@ def test_a_second_run_is_refused_and_names_the_first(lab, llamaherd, serve):
 
 def test_a_rerun_repairs_deleted_units(lab, serve):
     units = "/etc/systemd/system/llamaherd*.service"
-    before = {host: lab.exec(host, f"cat {units}").stdout for host in lab.addresses}
+    before = {host: lab.output(host, f"cat {units}") for host in lab.addresses}
     for host in before:
         assert lab.exec(host, f"rm {units}").returncode == 0
     assert "Paris" in answer(serve(SPLIT))
-    assert {host: lab.exec(host, f"cat {units}").stdout for host in before} == before
+    assert {host: lab.output(host, f"cat {units}") for host in before} == before
 
 
 def test_another_control_machine_changes_nothing_and_gets_the_same_key(lab, look, tmp_path):
@@ -110,18 +110,18 @@ def test_killed_in_mid_download(lab, look, serve):
     with host.start(["python3", "-c", program]) as server:
         entry = {**SPLIT, "source": f"{server.stdout.readline().decode().strip()}/copy.gguf", "context": 1024}
         write_variables(lab, "models", llamaherd_models=[entry])
-        lab.exec("node1", shape(20))
+        lab.remote("node1").shell(shape(20))
         try:
             with running_up(lab, until="downloading"):
                 pass
             assert lab.exec("controller", "pkill -KILL -f '[.]download.py'").returncode == 0
         finally:
-            lab.exec("node1", shape(1000))
+            lab.remote("node1").shell(shape(1000))
         assert pids(look()) == pids(before)
         assert "Paris" in answer(before)
         status = serve(entry)
     assert context_of(status) == 1024
-    assert not lab.exec("controller", f"ls {STORE}/downloads").stdout
+    assert not lab.output("controller", f"ls {STORE}/downloads")
 
 
 @pytest.mark.usefixtures("usual_source_afterwards")
@@ -138,7 +138,7 @@ def test_killed_in_mid_build(lab, look, serve, tmp_path):
     assert pids(look()) == pids(before)
     assert "Paris" in answer(before)
     for host in ("node1", "node2"):
-        lab.exec(host, "touch /run/go-on")
+        lab.remote(host).shell("touch /run/go-on")
     status = serve(SPLIT)
     assert not set(pids(status).values()) & set(pids(before).values())
     assert "Paris" in answer(status)

@@ -69,7 +69,7 @@ def job_phase(kubectl):
 def assert_nothing_is_left(lab):
     for host in lab.addresses:
         leftovers = "pgrep -x 'prterun|prted'; nft list ruleset | grep 18401"
-        eventually(lambda host=host, leftovers=leftovers: not lab.exec(host, leftovers).stdout)
+        eventually(lambda host=host, leftovers=leftovers: not lab.output(host, leftovers))
 
 
 def test_pods_wait_by_the_controllers_clock_and_end_with_their_unit(lab, job, kubectl, launch):
@@ -89,7 +89,7 @@ def test_a_split_model_answers_in_pods_and_resumes_after_an_eviction(lab, job, k
     for host, name in (("controller", "prterun"), ("node1", "prted"), ("node2", "prted")):
         assert "kubepods" in lab.exec(host, f"cat /proc/$(pgrep -x {name})/cgroup").stdout
         assert "18401" in lab.exec(host, "nft list ruleset").stdout
-    assert not lab.exec("node1", "ls /proc/$(pgrep -x prted)/root/var/lib/llamaherd/secrets/ || echo no").stdout
+    assert not lab.output("node1", "ls /proc/$(pgrep -x prted)/root/var/lib/llamaherd/secrets/")
     kubectl.run("delete", "pod", OURS[0], f"{made['metadata']['name']}-worker-2-0")
     assert "same command again" in job.finish(process, expect=1)
     assert_nothing_is_left(lab)

@@ -20,7 +20,7 @@ HOSTS = ("controller", "node1", "node2")
 CONNECT = """import socket, sys
 socket.setdefaulttimeout(3)
 print(not socket.socket().connect_ex((sys.argv[1], int(sys.argv[2]))))"""
-ENGINES = """for pid in $(pgrep -x 'llama|ggml-rpc-server'); do
+ENGINES = """for pid in $(ps -o pid= -C llama,ggml-rpc-server); do
   grep -q kubepods /proc/$pid/cgroup && echo pod || echo unit
 done"""
 

@@ -78,7 +78,7 @@ def test_stop_leaves_the_other_model_running(lab, llamaherd, look):
 def test_the_last_model_can_be_stopped(lab, llamaherd, look):
     assert llamaherd("stop", "all-minilm-l6-v2").stdout == "stopped embed\n"
     assert (listed(lab), json_of(llamaherd("ps", "--json"))) == ([], [])
-    assert not any(lab.exec(host, "pgrep -x 'llama|ggml-rpc-server'").stdout for host in ("node1", "node2"))
+    assert not any(lab.output(host, "ps -o pid= -C llama,ggml-rpc-server") for host in ("node1", "node2"))
     with client_for(look()) as client:
         assert list(client.models.list()) == []
 
@@ -95,5 +95,5 @@ def test_a_pulled_model_is_served_by_name_and_deleted_everywhere_once_out_of_use
     assert llamaherd("down").returncode == 0
     assert lab.exec(head, COPIES).stdout
     assert llamaherd("rm", "made-up").stdout == "deleted made-up\n"
-    assert not lab.exec(head, COPIES).stdout
-    assert "made-up" not in llamaherd("list").stdout
+    assert not lab.output(head, COPIES)
+    assert "made-up" not in str(json_of(llamaherd("list", "--json")))

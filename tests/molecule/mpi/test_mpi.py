@@ -53,7 +53,7 @@ def kill(lab, host, name):
 
 def assert_nothing_is_left(lab, nodes=NODES):
     assert eventually(lambda: not any(processes(lab, host) for host in ["controller", *nodes]))
-    assert eventually(lambda: not any("18400" in lab.exec(host, "nft list ruleset").stdout for host in nodes))
+    assert eventually(lambda: not any("18400" in lab.output(host, "nft list ruleset") for host in nodes))
 
 
 def can_connect(lab, source, host, port):
@@ -87,7 +87,7 @@ def test_replicas_answer_beside_the_service_and_outlive_the_command(lab, job, ll
     assert set(result["shares"]) == {f"{node}/CPU" for node in NODES}
     assert [it["pid"] for it in look()["services"]] == [it["pid"] for it in served]
     assert_nothing_is_left(lab)
-    assert not lab.exec("controller", "ls /var/lib/llamaherd/batches").stdout
+    assert not lab.output("controller", "ls /var/lib/llamaherd/batches")
 
     answers = job.output.read_bytes()
     assert job.run()["state"] == "done_before"
@@ -206,4 +206,4 @@ def test_outside_its_window_a_job_gives_the_nodes_back_and_later_goes_on_by_itse
     assert "The job was stopped" in job.finish(process, expect=1)
     assert_nothing_is_left(lab)
     eventually(lambda: look()["healthy"])
-    assert not lab.exec("node1", "pgrep -f 'make-[r]oom'").stdout
+    assert not lab.output("node1", "pgrep -f 'make-[r]oom'")

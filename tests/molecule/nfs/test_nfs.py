@@ -98,13 +98,13 @@ def test_a_node_boots_without_the_server_and_reads_once_it_is_back(lab):
 
 
 def test_reset_removes_the_export_and_the_mount_and_keeps_the_store(lab, site, llamaherd):
-    traces = "grep llamaherd /etc/fstab; findmnt -rn | grep herd-store; ls /etc/exports.d 2> /dev/null"
+    traces = "grep llamaherd /etc/fstab; findmnt -rn | grep herd-store; find /etc -path '/etc/exports.d/*'"
     for limit in (("--limit", "node1"), ()):
         site(NFS_ROLES)
         assert lab.exec("node1", READ_NOTE).stdout == "hello\n"
         result = llamaherd("reset", "--yes", *limit)
         assert result.returncode == 0, result.stderr
         assert exported_to(lab) == []
-        assert [lab.exec(host, traces).stdout for host in ("controller", "node1")] == ["", ""]
+        assert [lab.output(host, traces) for host in ("controller", "node1")] == ["", ""]
     assert lab.exec("controller", "systemctl is-active nfs-server").stdout == "inactive\n"
     assert lab.exec("controller", f"cat '{STORE}/note'").stdout == "hello\n"

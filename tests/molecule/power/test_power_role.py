@@ -3,7 +3,7 @@
 import pytest
 from support.serving import eventually
 
-LEFT = "ls -d /var/lib/llamaherd/power /etc/systemd/system/*power* /etc/systemd/system/*/*power*"
+LEFT = "find /var/lib /etc/systemd/system -path '*llamaherd*' -name '*power*'"
 
 
 @pytest.fixture
@@ -17,19 +17,19 @@ def cap(lab):
 
 def test_the_cap_is_clamped_and_a_host_without_a_card_is_untouched(lab, cap):
     assert cap() == (100, "Enabled")
-    assert not lab.exec("plain", LEFT).stdout
+    assert not lab.output("plain", LEFT)
 
 
 def test_it_is_back_after_a_reboot_even_if_the_driver_is_late(lab, cap):
-    lab.exec("card", "mv /usr/bin/nvidia-smi /root")
+    lab.remote("card").shell("mv /usr/bin/nvidia-smi /root")
     lab.reboot("card")
     eventually(lambda: "not found" in lab.exec("card", "journalctl -b -u llamaherd-power").stdout)
-    lab.exec("card", "mv /root/nvidia-smi /usr/bin")
+    lab.remote("card").shell("mv /root/nvidia-smi /usr/bin")
     assert eventually(lambda: cap() == (100, "Enabled"))
 
 
 def test_a_deleted_unit_is_repaired(lab, site):
-    lab.exec("card", "rm /etc/systemd/system/llamaherd-power.service")
+    lab.remote("card").shell("rm /etc/systemd/system/llamaherd-power.service")
     site("--tags=power")
     assert lab.exec("card", "systemctl is-enabled llamaherd-power").stdout == "enabled\n"
 
@@ -37,7 +37,7 @@ def test_a_deleted_unit_is_repaired(lab, site):
 def test_without_the_variable_the_original_comes_back(lab, site, cap):
     site("--tags=power", "-e", "power_gpu_watts=0")
     assert cap() == (170, "Disabled")
-    assert not lab.exec("card", LEFT).stdout
+    assert not lab.output("card", LEFT)
 
 
 def test_reset_restores_the_cap_that_the_owner_had_set(lab, site, llamaherd, cap):
@@ -47,4 +47,4 @@ def test_reset_restores_the_cap_that_the_owner_had_set(lab, site, llamaherd, cap
     result = llamaherd("reset", "--yes")
     assert result.returncode == 0, result.stderr
     assert cap() == (200, "Enabled")
-    assert not lab.exec("card", LEFT).stdout
+    assert not lab.output("card", LEFT)

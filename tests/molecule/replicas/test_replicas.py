@@ -139,13 +139,13 @@ def test_the_service_comes_back_when_a_benchmark_is_killed(lab, look):
         os.kill(int(playbook), signal.SIGKILL)
     assert not look()["healthy"]
     eventually(lambda: subprocess.run(["pgrep", "-f", f"ansible-playbook.*{lab.folder}"]).returncode == 1, seconds=10)
-    eventually(lambda: look()["healthy"] and not lab.exec("node2", "pgrep -x ggml-rpc-server").stdout)
+    eventually(lambda: look()["healthy"] and not lab.output("node2", "pgrep -x ggml-rpc-server"))
 
 
 def test_a_paused_controller_keeps_the_gateway_and_neither_move_measures(lab, llamaherd, look):
     before, paused = look(), llamaherd("pause", "controller", "--json")
     assert {it["host"] for it in json_of(paused)["services"]} == {"node2"}
-    assert not lab.exec("controller", "pgrep -x llama").stdout
+    assert not lab.output("controller", "pgrep -x llama")
     assert "Paris" in answer(look())
     resumed = llamaherd("resume", "controller", "--json")
     assert json_of(resumed)["models"][0]["groups"] == before["models"][0]["groups"]

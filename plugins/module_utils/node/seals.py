@@ -1,0 +1,34 @@
+"""A model's file is read for its checksum only when it has been written to.
+
+Beside it lies a seal, with the checksum and with the size and times that the file had when it was found whole.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+
+SUFFIX = ".seal"
+STAT_FORMAT = "%s %.9Y %.9Z"  # for stat(1), with which the control machine makes seals
+
+
+def stamp(path: str) -> str:
+    found = os.stat(path)
+    times = ("{}.{:09}".format(*divmod(ns, 10**9)) for ns in (found.st_mtime_ns, found.st_ctime_ns))
+    return " ".join([str(found.st_size), *times])
+
+
+def is_damaged(path: str) -> bool:
+    """False for a file without a seal, such as a calibration's."""
+    try:
+        sha256, sealed = Path(path + SUFFIX).read_text().strip().split(" ", 1)
+    except (FileNotFoundError, ValueError):
+        return False
+    if stamp(path) == sealed:
+        return False
+    checksum = hashlib.sha256()
+    with open(path, "rb") as file:
+        for chunk in iter(lambda: file.read(2**20), b""):
+            checksum.update(chunk)
+    return checksum.hexdigest() != sha256
