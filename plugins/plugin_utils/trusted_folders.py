@@ -15,7 +15,7 @@ from . import ownership
 from .remote import Remote
 
 _DESCRIBE = r"""
-printf '%s\0' "${SUDO_UID:-$(id -u)}"
+printf '%s\0' "0 $(id -u) $SUDO_UID"
 find "$@" -maxdepth 0 -printf '%p\0%m\0%U\0%u\0%G\0%l\0' 2> /dev/null || :
 """
 # An access list may name more writers than the group.
@@ -38,7 +38,8 @@ class _Entry(NamedTuple):
 def check(host: Remote, store_dir: str | None = None, *more: str) -> None:
     """Refuse the host's data folder, the store if it has one, and `more` folders, if another user could change them."""
     below = {host.data_dir: ownership.DATA_FOLDERS, **({store_dir: ownership.STORE_FOLDERS} if store_dir else {})}
-    inner = [f"{top}/{name}" for top, names in below.items() for name in names if "/" not in name]
+    # The batches hold no programs, and belong to whoever began them.
+    inner = [f"{top}/{name}" for top, names in below.items() for name in names if "/" not in name and name != "batches"]
     for entry, trusted, is_parent in _on_the_way(host, [*below, *inner, *more]):
         if fault := _fault(host, entry, trusted, is_parent):
             raise Refusal(
@@ -57,9 +58,10 @@ def _on_the_way(host: Remote, folders: Iterable[str]) -> Iterator[tuple[_Entry, 
         if not (new := sorted(wanted.keys() - seen)):
             return
         seen.update(new)
-        login, *fields = host.shell(_DESCRIBE, *new).split("\0")
+        own_users, *fields = host.shell(_DESCRIBE, *new).split("\0")
         for path, mode, uid, owner, gid, target in zip(*[iter(fields)] * 6, strict=False):
-            yield _Entry(path, int(mode, 8), int(uid), owner, int(gid), target), {0, int(login)}, wanted[path]
+            entry = _Entry(path, int(mode, 8), int(uid), owner, int(gid), target)
+            yield entry, set(map(int, own_users.split())), wanted[path]
             if target:
                 wanted.setdefault(str(PurePosixPath(posixpath.dirname(path), target)), wanted[path])
 

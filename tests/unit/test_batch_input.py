@@ -82,7 +82,7 @@ def test_every_line_of_a_text_is_a_prompt(read, lines):
 
 
 def test_a_cell_stays_as_it_was_written_and_a_column_may_be_a_setting(read):
-    first, second = read("a.csv", 'prompt,Temperature,n\n"    if x:\n        y, z\n",0.5,1\n  indented,,2\n')
+    first, second = read("a.csv", 'prompt,Temperature,n\n"    if x:\n        y, z\n",5E-01,1\n  indented,,2\n')
     assert texts([first, second]) == ["    if x:\n        y, z\n", "  indented"]
     assert [{**it["body"], "messages": 0} for it in (first, second)] == [
         {"temperature": 0.5, "messages": 0},

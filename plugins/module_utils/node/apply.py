@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import json
+import os
 import shutil
 import time
-from pathlib import Path
 from typing import Collection, Iterator
 
 from . import seals
@@ -55,7 +55,7 @@ def _needs_start(home: Home, runtime: Runtime, service: Service) -> bool:
         return True
     # A model's file is written again only to repair it, and a head that has read the old one talks nonsense.
     state = home.state(name)
-    written = (Path(file).stat().st_mtime for file in service["files"] if Path(file).exists())
+    written = map(os.path.getmtime, filter(os.path.exists, service["files"]))
     return state.get("state") == "ready" and any(state["since"] < when <= time.time() for when in written)
 
 

@@ -12,7 +12,7 @@ CHAT, EMBEDDINGS = "/v1/chat/completions", "/v1/embeddings"
 _NEEDS = {CHAT: "messages", "/v1/completions": "prompt", EMBEDDINGS: "input"}
 _OWN_KEYS = (*TEXT_KEYS, *NAME_KEYS)  # any other key of a JSON line is a setting of its request
 _NUMBERS = (*NUMBERS, "n")  # which as a column more likely counts the rows
-_JSON_NUMBER = re.compile(r" *-?(0|[1-9][0-9]*)(\.[0-9]+)? *")
+_JSON_NUMBER = re.compile(r" *-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})? *")
 
 Request = dict[str, Any]
 

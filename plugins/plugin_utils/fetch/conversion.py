@@ -50,6 +50,10 @@ chown "$(id -u):$(id -g)" "$work/$name"
 _LAST_LINES = 8
 
 
+class _Declined(HerdError):
+    """A step failed by itself, and not for lack of memory or disk."""
+
+
 @dataclass(frozen=True)
 class Machine:
     """A host that may be asked to work."""
@@ -136,9 +140,7 @@ class Converter:
             progress(f"converting the projector on {host.name}")
             try:
                 files.append(made(projector.FILE, "--outtype", "f16", "--mmproj"))
-            except Unreachable:
-                raise
-            except HerdError as error:  # the converter knows fewer image encoders than language models
+            except _Declined as error:  # the converter knows fewer image encoders than language models
                 self.notices.append(f"{model.name} is stored without its projector, and so reads no images. {error}")
         return files
 
@@ -191,8 +193,10 @@ def _run(host: Remote, script_and_arguments: list[str], advice: str) -> None:
     except Unreachable:
         raise
     except HerdError:
-        said = endings.last_words(lines) if endings.killer(process.returncode) else lines
-        raise HerdError("\n".join([f"{host.name}: it {endings.ending(process.returncode)}.", *said, advice])) from None
+        is_killed = endings.killer(process.returncode)
+        said = endings.last_words(lines) if is_killed else lines
+        kind = HerdError if is_killed or "No space left" in "".join(lines) else _Declined
+        raise kind("\n".join([f"{host.name}: it {endings.ending(process.returncode)}.", *said, advice])) from None
 
 
 def _file(host: Remote, path: str) -> File:

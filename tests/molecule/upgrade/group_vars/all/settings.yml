@@ -1,0 +1,3 @@
+---
+llamaherd_store_dir: /srv/upgrade
+gateway_web_chat: false
