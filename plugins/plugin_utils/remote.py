@@ -80,7 +80,9 @@ class Remote:
         if process.returncode:
             kind = Unreachable if self.ssh and process.returncode == SSH_FAILED else HerdError
             reason = errors.decode(errors="replace").strip()
-            if killer(process.returncode) or not reason:
+            if kind is Unreachable:
+                reason = reason or "the SSH connection was lost"
+            elif killer(process.returncode) or not reason:
                 reason = f"a command {ending(process.returncode)}. {reason}".strip()
             raise kind(f"{self.name}: {reason}")
         return output

@@ -2,12 +2,8 @@
 
 import contextlib
 import io
-import os
 import re
-import stat
-import tempfile
 from collections.abc import Iterator
-from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +17,12 @@ from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.source imp
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.naming import short_name
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.order import listed_entry
 
+from . import user_files
 from .folder import Folder
 from .output import note
 
 _VARIABLE = "llamaherd_models"
+_URL_WITH_SECRET = re.compile(rb"://\S*[?@]")
 
 
 def entry_for(model: str, **settings: Any) -> dict[str, Any]:
@@ -106,46 +104,21 @@ class ModelsFile:
             advice = "" if self._serves_one else " To serve models side by side, use --add."
             note(f"This stops {', '.join(self._replaced)}.{advice}", "yellow")
         if self._before and self._loses_text:
-            note(f"The list as it was is kept in {self._back_up(self._before)}")
+            note(f"The list as it was is kept in {user_files.back_up(self.path)}")
         written = self._dumped()
         if self._before is None or written != self._unedited:
-            self._write(self.path, written)
+            user_files.replace(self.path, written, is_private=bool(_URL_WITH_SECRET.search(written)))
         try:
             yield
         except HerdError:
             if self.path.is_file() and self.path.read_bytes() == written:  # or else it has been edited since
-                self.path.unlink() if self._before is None else self._write(self.path, self._before)
+                self.path.unlink() if self._before is None else user_files.replace(self.path, self._before)
             raise
 
     def _dumped(self) -> bytes:
         text = io.BytesIO()
         self._yaml.dump(self._content, text)
         return text.getvalue()
-
-    def _back_up(self, content: bytes) -> Path:
-        """Ansible does not read a file whose name ends in a tilde."""
-        earlier = list(self.path.parent.glob(f"{self.path.name}.*~"))
-        names = (self.path.with_name(f"{self.path.name}.{number}~") for number in count(1))
-        backup = next(
-            chain((it for it in earlier if it.read_bytes() == content), (it for it in names if it not in earlier))
-        )
-        self._write(backup, content)
-        return backup
-
-    def _write(self, path: Path, content: bytes) -> None:
-        """With the mode and the owner of the list. A new list that may hold a URL's token is its user's alone."""
-        with tempfile.NamedTemporaryFile(dir=path.resolve().parent, prefix=".", delete=False) as draft:
-            draft.write(content)
-            draft.flush()
-            os.fsync(draft.fileno())
-        if self.path.exists():
-            old = self.path.stat()
-            with contextlib.suppress(PermissionError):
-                os.chown(draft.name, old.st_uid, old.st_gid)
-            os.chmod(draft.name, stat.S_IMODE(old.st_mode))
-        elif not re.search(rb"://\S*[?@]", content):
-            os.chmod(draft.name, path.parent.stat().st_mode & 0o666)
-        os.replace(draft.name, path.resolve())
 
     def _make_folder(self) -> None:
         """Ansible ignores group_vars/all.yml once there is a folder group_vars/all, so that file moves in."""

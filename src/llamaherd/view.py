@@ -68,11 +68,13 @@ class View:
         if not self.folder.is_local:
             return bool(self.plan.get("serving"))
         files = [path for _, service in self.services() for path in (service["argv"][0], *service["files"])]
-        return (
-            bool(self.overview["committed"])
-            and all(map(os.path.exists, files))
-            and not any(map(seals.is_damaged, files))
-        )
+        return bool(self.overview["committed"]) and all(map(os.path.exists, files))
+
+    @property
+    def has_unchecked_model(self) -> bool:
+        """On one machine alone, a playbook must read such a file before it is loaded. A cluster's heads run already."""
+        files = [path for _, service in self.services() for path in service["files"]] if self.folder.is_local else []
+        return not all(map(seals.is_unbroken, files))
 
     def find_model(self, model: str) -> str | None:
         """The served name for a model as it was typed."""

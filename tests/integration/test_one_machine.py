@@ -1,7 +1,10 @@
 """README's first command, from a fresh clone and without root."""
 
+import filecmp
+import json
 import signal
 import subprocess
+from pathlib import Path
 
 import openai
 import pytest
@@ -85,6 +88,26 @@ def test_run_rebuilds_a_damaged_plan(one_machine):
     for verb in ("status", "list"):
         assert f"{plan} is damaged. Run `llamaherd up`" in one_machine.run(verb, expect=2).stderr
     assert "Paris" in one_machine.run("run", PROMPT).stdout
+
+
+@pytest.mark.usefixtures("first_run")
+def test_run_repairs_a_damaged_model_before_it_answers(one_machine):
+    (head,) = json.loads((one_machine.state / "data/committed.json").read_text())["services"]
+    source = one_machine.home / ".cache" / "copy.gguf"
+    source.write_bytes(Path(head["files"][0]).read_bytes() + b"\0")  # so that it is stored apart
+    try:
+        one_machine.run("run", "--model", source, PROMPT)
+        (head,) = json.loads((one_machine.state / "data/committed.json").read_text())["services"]
+        with open(head["files"][0], "r+b") as file:
+            file.seek(source.stat().st_size // 2)
+            file.write(b"\xff" * 4096)
+        result = one_machine.run("run", PROMPT)
+        assert ("is damaged" in result.stderr, "Paris" in result.stdout) == (True, True)
+        assert filecmp.cmp(source, head["files"][0], shallow=False)
+    finally:
+        one_machine.run("run", "--model", "starter", PROMPT)
+        one_machine.run("rm", source)
+        source.unlink()
 
 
 @pytest.mark.usefixtures("first_run")

@@ -56,12 +56,14 @@ def _share(folder: Path, login_group: int) -> None:
 def _sandbox(job: Job, services: list[Service]) -> Service:
     """All of a host's share as one service, which is how the firewall and the runtimes take their orders."""
     addresses = sorted({rank["address"] for rank in job["ranks"]})
+    ports = [SSH_PORT, DAEMON_PORT, *RANK_PORTS]
     return {
         **job["ranks"][1]["services"][0],
         "name": NAME,
         "role": "job",
         "files": [file for service in services for file in service["files"]],
-        "guarded_ports": [SSH_PORT, DAEMON_PORT, *RANK_PORTS],
+        "guarded_ports": ports,
+        "group_ports": [f"{address}:{port}" for address in addresses for port in ports],
         "admitted": addresses,
         "peers": [*addresses, "127.0.0.1"],  # a rank reaches its own host's MPI daemon over loopback
         "uses_gpu": any(service["uses_gpu"] for service in services),

@@ -101,7 +101,9 @@ class Engine:
             return
         assert self._process
         status = self._process.wait()
-        lines = endings.last_words(self._complaints) if time.monotonic() - self._complained < _COMPLAINT_SECONDS else []
+        # An abort says why first, and may then spend long on a backtrace or a core dump.
+        is_fresh = status == -signal.SIGABRT or time.monotonic() - self._complained < _COMPLAINT_SECONDS
+        lines = endings.last_words(self._complaints) if is_fresh else []
         when = "while it loaded the model" if self._state["state"] == "loading" else "while it was running"
         message = f"llama.cpp {endings.ending(status)}{':' if lines else f'. That was {when}, and it logged no error.'}"
         message = "\n".join([message, *lines])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import subprocess
 
-from .service import Failure, Service
+from .service import USER, Failure, Service
 
 
 def guard(service: Service) -> None:
@@ -26,6 +26,11 @@ def release(service: Service) -> None:
 
 def nftables_rules(service: Service) -> str:
     table, ports = _table(service), _ports(service)
+    # The other hosts admit this one by its address, so it is here that its other users must be kept out.
+    strangers = "".join(
+        f'    ip daddr {address} tcp dport {port} meta skuid != 0 meta skuid != "{USER}" drop\n'
+        for address, port in (target.split(":") for target in service.get("group_ports", []))
+    )
     return f"""
 table inet {table}
 delete table inet {table}
@@ -35,6 +40,9 @@ table inet {table} {{
     tcp dport {{ {ports} }} ip saddr {{ {", ".join(service["admitted"])} }} accept
     tcp dport {{ {ports} }} drop
   }}
+  chain output {{
+    type filter hook output priority -10; policy accept;
+{strangers}  }}
 }}
 """
 

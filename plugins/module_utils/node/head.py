@@ -44,7 +44,7 @@ class Supervisor:
             if not seals.is_damaged(file):
                 return
             self.engine.report("failed", f"{file} is damaged. Run `llamaherd up`, which fetches it again.")
-            while seals.stamp(file) == stamp:
+            while seals.stamp(file) == stamp and not seals.is_unbroken(file):
                 time.sleep(1)
 
     def _claim(self, worker: Worker) -> None:

@@ -19,13 +19,22 @@ def stamp(path: str) -> str:
     return " ".join([str(found.st_size), *times])
 
 
+def _seal(path: str) -> tuple[str, str]:
+    try:
+        sha256, _, sealed = Path(path + SUFFIX).read_text(errors="replace").strip().partition(" ")
+    except FileNotFoundError:
+        return "", ""
+    return sha256, sealed
+
+
+def is_unbroken(path: str) -> bool:
+    return os.path.exists(path) and _seal(path)[1] == stamp(path)
+
+
 def is_damaged(path: str) -> bool:
     """False for a file without a seal, such as a calibration's."""
-    try:
-        sha256, sealed = Path(path + SUFFIX).read_text().strip().split(" ", 1)
-    except (FileNotFoundError, ValueError):
-        return False
-    if stamp(path) == sealed:
+    sha256, sealed = _seal(path)
+    if not sealed or sealed == stamp(path):
         return False
     checksum = hashlib.sha256()
     with open(path, "rb") as file:

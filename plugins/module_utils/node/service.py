@@ -43,6 +43,7 @@ class Service(TypedDict):
     control_port: int  # where a worker's supervisor answers its head
     guarded_ports: list[int]
     admitted: list[str]  # the addresses that may reach those ports
+    group_ports: list[str]  # ADDRESS:PORT of all that asks for no key; only a group with workers has it
     peers: list[str]  # every address that it talks to
     uses_gpu: bool
     workers: list[Worker]

@@ -23,6 +23,12 @@ def services_of(
     """Each service with the name of its host."""
     group, head = replica.group, cluster.hosts[replica.group.head]
     members = {cluster.hosts[node].address for node in group.nodes}
+    targets = [
+        f"{cluster.hosts[node].address}:{port}"
+        for node, first in replica.worker_ports.items()
+        for port in _worker_ports(first)
+    ]
+    group_ports = {"group_ports": targets} if targets else {}
     for node, port in replica.worker_ports.items():
         host = cluster.hosts[node]
         yield (
@@ -34,7 +40,8 @@ def services_of(
                 argv=worker_command(replica, host),
                 port=port,
                 control_port=port + CONTROL_OFFSET,
-                guarded_ports=[port, port + EXCHANGE_OFFSET, port + CONTROL_OFFSET],
+                guarded_ports=_worker_ports(port),
+                **group_ports,
                 admitted=sorted(members),
                 peers=sorted(members),
                 uses_gpu=any(share.device != CPU for share in remote_shares(group, node)),
@@ -50,6 +57,7 @@ def services_of(
             files=[*model_paths, *draft_paths],
             port=replica.head_port,
             guarded_ports=[replica.head_port],
+            **group_ports,
             admitted=sorted({cluster.controller.address, head.address}),
             peers=sorted({cluster.controller.address, *members}),
             uses_gpu=any(share.device != CPU and not group.is_remote(share) for share in group.shares),
@@ -57,6 +65,10 @@ def services_of(
             proofs={share.id: _proof(cluster, replica, share, name) for share, name in device_names(replica).items()},
         ),
     )
+
+
+def _worker_ports(port: int) -> list[int]:
+    return [port, port + EXCHANGE_OFFSET, port + CONTROL_OFFSET]
 
 
 def _service(replica: Replica, host: Host, **fields: Any) -> Service:

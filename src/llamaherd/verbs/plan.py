@@ -26,7 +26,8 @@ def plan(
     from ..charts import draw_plan
     from ..model_tables import draw_quantizations
     from ..models_file import entry_for
-    from ..output import print_json
+    from ..output import note, print_json
+    from ..user_files import back_up
 
     entry = entry_for(model, context=context, users=users)
     if hardware and hardware[1:]:
@@ -43,6 +44,8 @@ def plan(
 
         outcome = Runner(Folder.find(inventory), ask_become_pass, ask_vault_pass).run("plan", plan_entry=entry)
         if save_hardware:
+            if save_hardware.is_file() and save_hardware.stat().st_size:
+                note(f"What {save_hardware} held is kept in {back_up(save_hardware)}")
             save_hardware.write_text(outcome.value("hardware"))
         result = outcome.value("plan")
     if as_json:

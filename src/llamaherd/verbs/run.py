@@ -29,8 +29,9 @@ def run(
 
     folder, prompt = Folder.find(inventory), whole_prompt(prompt)
     with contextlib.suppress(NotServing, Damaged):
-        if cached_contacts(folder) or not folder.is_local:
-            return _talk(View(folder), model, prompt, temperature)
+        view = View(folder) if cached_contacts(folder) or not folder.is_local else None
+        if view and not view.has_unchecked_model:
+            return _talk(view, model, prompt, temperature)
 
     from ..bringup import bring_up, edited_models
     from ..output import complain

@@ -40,9 +40,9 @@ def changes(recap):
     return sum(map(int, re.findall(r"changed=(\d+)", recap)))
 
 
-def reachable(lab, origin, host, ports):
+def reachable(lab, origin, host, ports, user="root"):
     script = REACHABLE_PORTS.format(address=lab.addresses[host], ports=" ".join(map(str, ports)))
-    return list(map(int, lab.exec(origin, script).stdout.split()))
+    return list(map(int, lab.output(origin, f"runuser -u {user} -- {script}").split()))
 
 
 def request(status, path, body=None, key=True, method=None, **headers):
@@ -114,6 +114,14 @@ def test_only_the_group_reaches_a_worker_and_only_the_gateway_a_head(lab, status
         for origin in {*HOSTS, "outsider"} - admitted:
             assert reachable(lab, origin, it["host"], [*ports, 22]) == [22], f"from {origin}"
         assert reachable(lab, min(admitted), it["host"], ports[-1:]) == ports[-1:]
+
+
+def test_another_user_of_a_groups_host_reaches_no_worker(lab, status):
+    worker = service(status, "worker")
+    port = worker["port"] + 2000
+    for origin in {it["host"] for it in status["services"]}:
+        assert reachable(lab, origin, worker["host"], [worker["port"], port, 22], user="ops") == [22]
+        assert reachable(lab, origin, worker["host"], [port], user="llamaherd") == [port]
 
 
 def test_every_listening_port_of_ours_is_guarded_and_unprivileged(lab, status):
