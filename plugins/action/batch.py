@@ -135,6 +135,8 @@ class ActionModule(Inference):
         # One machine alone serves from a terminal, which is its user's to stop.
         is_serving = any(it["pid"] for it in cluster.controller.remote.node("status")["services"].values())
         try:
-            return find_room(order.request, nodes, task.prompts, self.applied["models"] if is_serving else {}, False)
+            return find_room(
+                order.request, nodes, task.prompts, self.applied.get("models", {}) if is_serving else {}, False
+            )
         except NeedsPause as refusal:
             raise Refusal(f"{refusal} Stop `llamaherd up` first.") from None

@@ -10,9 +10,8 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from ..module_utils.errors import Damaged, HerdError, Refusal
-from ..plugin_utils import catalog
+from ..plugin_utils import catalog, transfer
 from ..plugin_utils.action import ClusterAction, plain
-from ..plugin_utils.contacts import Contacts
 from ..plugin_utils.kubernetes import kubectl, membership
 from ..plugin_utils.preflight import inventory, roster
 from ..plugin_utils.preflight.findings import Findings, refusal_text
@@ -45,7 +44,6 @@ class ActionModule(ClusterAction):
             "without_python": without_python,
             "vacating": [name for name in applied.get("services", {}) if self._can_be_vacated(name, roll)],
             "departed": roll.departed,
-            "last_logins": self._last_logins([name for name in roll.departed if name not in listed]),
         }
         for name in without_python:
             self.notices.add(name, ["it has no Python new enough for Ansible, so up installs a private one first."])
@@ -79,15 +77,6 @@ class ActionModule(ClusterAction):
         k3s_servers = self._read(kubectl.recorded_servers) if roll.leave else []
         self.problems.add("inventory", roll.problems(k3s_servers))
         return roll
-
-    def _last_logins(self, deleted: list[str]) -> dict[str, Any]:
-        """How this machine last reached hosts that are no longer in the inventory."""
-        contacts = Contacts.load(self.cache_dir, newer_than=0) if deleted else None
-        return {
-            name: [contacts.ssh[name], contacts.data_dirs[name]]
-            for name in deleted
-            if contacts and contacts.ssh.get(name)
-        }
 
     def _can_be_vacated(self, name: str, roll: roster.Roster) -> bool:
         """A paused host is left alone, but for stopping what it still runs."""
@@ -173,12 +162,12 @@ class ActionModule(ClusterAction):
         return {}
 
     def _damaged_models(self, _: Records) -> list[str]:
-        stored = catalog.stored_models(self.store).values()
-        files = [(it.source, self.store.file(file.name, file.size, file.sha256)) for it in stored for file in it.files]
+        suspects = transfer.with_broken_seals(self.store.host, self.store.folder)
         return [
-            f"{file.path} is damaged. `up` or `pull` of {source} fetches it again."
-            for source, file in files
-            if file.has_seal() and not file.is_whole(seal=False)
+            f"{self.store.path(file.name)} is damaged. `up` or `pull` of {stored.source} fetches it again."
+            for stored in catalog.stored_models(self.store).values()
+            for file in stored.files
+            if file.name in suspects and not self.store.file(file.name, file.size, file.sha256).is_whole(seal=False)
         ]
 
     def _plan(self, state: Records) -> dict[str, Any]:

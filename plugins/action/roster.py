@@ -3,16 +3,16 @@
 from typing import Any
 
 from ..module_utils.errors import HerdError
-from ..plugin_utils import trusted_folders
 from ..plugin_utils.action import ClusterAction
 from ..plugin_utils.batch.follow import refuse_during_job
+from ..plugin_utils.contacts import Contacts
 from ..plugin_utils.kubernetes.kubectl import Kubectl
 from ..plugin_utils.kubernetes.removal import remove_nodes
 from ..plugin_utils.preflight import roster
 from ..plugin_utils.remote import Remote
+from ..plugin_utils.reset.departed import withdraw
 from ..plugin_utils.serving import converge
-
-_ANSWER_SECONDS = 60
+from ..plugin_utils.serving.stage import stored_api_key
 
 
 class ActionModule(ClusterAction):
@@ -40,21 +40,16 @@ class ActionModule(ClusterAction):
         return notices
 
     def _withdraw(self, name: str, facts: dict[str, Any]) -> str:
-        """Stop the services of a host that was deleted from the inventory, and take the API key off it."""
         gone = f"{name} is no longer in the inventory, so the cluster has forgotten it."
-        staying = self.cluster["hosts"].values()
-        if any(facts.get(key) == host.get(key) for host in staying for key in ("address", "hostname")):
-            return gone  # the same machine may be listed under another name
         rest = f"To remove all, list it again and run `llamaherd reset --limit {name}`."
+        contacts = Contacts.load(self.cache_dir, newer_than=0)
         try:
-            if name not in self.cluster["last_logins"]:
+            if not (login := contacts and contacts.last_login(name)):
                 raise HerdError("this control machine has never reached it")
-            ssh, data_dir = self.cluster["last_logins"][name]
-            host = Remote(name, ssh, data_dir, sudo=facts["login"]["user"] != "root")
-            host.run(["true"], timeout=_ANSWER_SECONDS)
-            trusted_folders.check(host)
-            host.node("stop", runtime="systemd", check=False)
-            host.run(["rm", "-f", f"{data_dir}/secrets/api_key"])
+            host = Remote(name, *login, sudo=facts["login"]["user"] != "root")
+            was_withdrawn = withdraw(host, self.cluster["hosts"].values(), stored_api_key(self.state) or "")
         except HerdError as error:
             return f"{gone} It may still run a model and hold the API key, as it was not reached ({error}). {rest}"
-        return f"{gone} Its services are stopped, and it no longer has the API key. {rest}"
+        return (
+            f"{gone} It runs nothing for this cluster now, and does not have its key. {rest}" if was_withdrawn else gone
+        )

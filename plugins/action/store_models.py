@@ -27,7 +27,7 @@ class ActionModule(ClusterAction):
             stored = catalog.stored_models(self.store)
             wanted = [wanted_as_typed(listed, entry, stored) for entry in pull]
         sources = [source for model in wanted for source in model.sources]
-        missing = fetcher.missing(sources, refresh=bool(pull))
+        missing = fetcher.missing(sources, refresh=bool(pull), distrust=bool(pull) and step == "start")
         if not self.check_mode and step == "start":
             fetcher.start(missing)
         elif not self.check_mode:

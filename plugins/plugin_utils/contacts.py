@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from .remote import Remote
@@ -24,10 +24,15 @@ class Contacts:
     ssh: dict[str, list[str]]
     data_dirs: dict[str, str]
     store_dir: str
+    former: dict[str, tuple[list[str], str]] = field(default_factory=dict)  # hosts that have left the inventory
 
     def remote(self, host: str) -> Remote:
         """The host as the login user: looking needs neither sudo nor a stored password."""
         return Remote(host, self.ssh[host], self.data_dirs[host])
+
+    def last_login(self, host: str) -> tuple[list[str], str] | None:
+        """Its SSH command and its data folder, also if it is no longer in the inventory."""
+        return (self.ssh[host], self.data_dirs[host]) if host in self.ssh else self.former.get(host)
 
     @property
     def store(self) -> Store:
@@ -44,7 +49,10 @@ class Contacts:
 
     def save(self, cache: Path, api_key: str | None) -> None:
         make_cache_folder(cache)
-        write_secret(cache / _FILE, json.dumps(asdict(self)))
+        old = Contacts.load(cache, newer_than=0) or self
+        known = old.former | {name: (ssh, old.data_dirs[name]) for name, ssh in old.ssh.items()}
+        former = {name: login for name, login in known.items() if name not in self.ssh}
+        write_secret(cache / _FILE, json.dumps(asdict(replace(self, former=former))))
         if api_key:
             write_secret(api_key_file(cache), api_key)
 

@@ -25,6 +25,12 @@ _VERIFY = """
 if [ "$(sha256sum < "$1")" = "$2  -" ]; then verdict=; echo whole; else verdict=" damaged"; fi
 [ -z "$3" ] || seal "$1" "$2" "$verdict"
 """
+_BROKEN = f"""
+cd "$1" 2> /dev/null || exit 0
+for file in models/*/*.gguf; do
+  [ ! -e "$file{seals.SUFFIX}" ] || is_sealed "$file" "$(head -c 64 "$file{seals.SUFFIX}")" || echo "$file"
+done
+"""
 # Prints the size of an interrupted copy, and the free KiB.
 _SURVEY = """
 umask 022; mkdir -p "$(dirname "$1")"
@@ -61,9 +67,6 @@ class File:
         reading()
         return bool(self.host.shell(_SEALS + _VERIFY, self.path, self.sha256, "seal" * seal))
 
-    def has_seal(self) -> bool:
-        return bool(self.host.shell('[ ! -e "$1" ] || echo yes', self.path + seals.SUFFIX))
-
     def move(self, path: str) -> None:
         """Within its host."""
         self.host.shell(_SEALS + _PUBLISH, path, self.path, self.sha256)
@@ -73,6 +76,11 @@ class File:
         with self.host.start(["cat", self.path]) as reader:
             assert reader.stdout
             return read_header(reader.stdout.read, self.size, label, with_words)
+
+
+def with_broken_seals(host: Remote, store_dir: str) -> list[str]:
+    """The models' files that have been written to since they were last read."""
+    return host.shell(_SEALS + _BROKEN, store_dir).splitlines()
 
 
 def free_bytes(host: Remote, folder: str) -> int:

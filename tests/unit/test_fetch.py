@@ -363,9 +363,13 @@ def test_a_damaged_model_is_found_and_fetched_again(fetcher, server, tmp_path, c
     assert not seals.is_damaged(str(file))
     overwrite_the_middle(file)
     assert seals.is_damaged(str(file))
+    assert [fetcher.store.path(it) for it in transfer.with_broken_seals(fetcher.store.host, fetcher.store.folder)] == [
+        str(file)
+    ]
     assert fetch(fetcher, source) == [content]
     assert f"{file}, the stored copy of {source}, is damaged" in fetcher.notices[0]
     assert not seals.is_damaged(str(file))
+    assert not transfer.with_broken_seals(fetcher.store.host, fetcher.store.folder)
 
 
 def test_a_damaged_model_whose_source_is_gone_is_refused(fetcher, tmp_path, content):
@@ -388,7 +392,7 @@ def test_a_model_is_read_again_only_after_a_write_or_for_pull(fetcher, tmp_path,
         assert fetcher.missing(["m.gguf"], **options) == []
         return len(said)
 
-    assert (readings(), readings(refresh=True)) == (0, 1)
+    assert (readings(), readings(distrust=True)) == (0, 1)
     assert Path(f"{file}.seal").read_text().split(" ", 1)[1] == f"{seals.stamp(str(file))}\n"
     Path(f"{file}.seal").unlink()  # as the first release stored it
     assert (readings(), readings()) == (1, 0)

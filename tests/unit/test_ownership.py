@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from ansible_collections.llamaherd.cluster.plugins.module_utils.node.service imp
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog, lock, ownership, reset, trusted_folders
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.recipes import COMPONENT_NAMES
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
+from ansible_collections.llamaherd.cluster.plugins.plugin_utils.reset.departed import withdraw
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
 
 SHORT, LONG, RECORD = "0123456789ab", "0123456789abcdef", '{\n "format": 1\n}'
@@ -175,3 +177,19 @@ def test_another_owner_or_a_group_with_others_is_refused_but_the_login_user_is_n
         trusted_folders.check(host)
     monkeypatch.setenv("SUDO_UID", str(nobody.pw_uid))
     trusted_folders.check(host)
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_deleted_host_loses_our_key_and_services_but_not_another_clusters(host, tmp_path, is_ours):
+    peer, key = ("10.0.0.1", "lh-ours") if is_ours else ("10.0.0.11", "lh-theirs")
+    fill(tmp_path / "ai", {"committed.json": json.dumps({"peers": [peer]}), "secrets/api_key": f"{key}\n"})
+    host.write(host.node_program, f'#!/bin/sh\ntouch "{tmp_path}/$1"; echo true'.encode(), 0o755)
+    assert withdraw(host, [{"probed": False, "address": "10.0.0.1"}], "lh-ours")
+    assert ((tmp_path / "stop").exists(), (tmp_path / "ai/secrets/api_key").exists()) == (is_ours, not is_ours)
+
+
+def test_a_host_that_was_only_renamed_is_left_alone(host, tmp_path):
+    fill(tmp_path / "ai", {"secrets/api_key": "lh-ours\n"})
+    machine = {"boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip()}
+    assert not withdraw(host, [{"probed": True, "machine": machine, "hostname": os.uname().nodename}], "lh-ours")
+    assert (tmp_path / "ai/secrets/api_key").exists()

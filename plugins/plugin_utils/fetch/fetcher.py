@@ -41,17 +41,17 @@ class Fetcher:
     check_mode: bool = False
     notices: list[str] = field(default_factory=list)
 
-    def missing(self, sources: Iterable[str], refresh: bool = False) -> list[Missing]:
+    def missing(self, sources: Iterable[str], refresh: bool = False, distrust: bool = False) -> list[Missing]:
         """What the store lacks, once it is known to be usable and to have room. It writes only seals.
 
-        Only with `refresh` is a server asked whether it has a newer version of a stored model, and are files read
-        that nothing has written to.
+        Only with `refresh` is a server asked whether it has a newer version of a stored model, and only with
+        `distrust` are files read that nothing has written to.
         """
         stored = catalog.stored_models(self.store)
         missing = []
         for source in dict.fromkeys(sources):
             known, path = stored.get(catalog.source_key(source)), local_path(source.partition(PAIR)[0], self.folder)
-            damage = self._damage(known, refresh) if known else ""
+            damage = self._damage(known, distrust) if known else ""
             # The stored copy of a local file also serves on a control machine that lacks the file.
             if known and not damage and not (path.exists() if path else refresh):
                 continue

@@ -22,6 +22,7 @@ def test_a_host_deleted_from_the_inventory_is_planned_around_and_forgotten(lab, 
     del inventory["nodes"]["hosts"]["node2"]
     file.write_text(yaml.safe_dump(inventory))
     try:
+        assert llamaherd("status").returncode == 0  # which caches the connections anew
         result = llamaherd("up", "--json")
         assert hosts_of(json_of(result)) == {"node1"}
         assert "node2 is no longer in the inventory" in result.stderr
