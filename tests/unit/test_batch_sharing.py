@@ -2,15 +2,18 @@
 
 import json
 import sqlite3
+import threading
 from collections import Counter
+from itertools import count
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.batch import coordinator
+from ansible_collections.llamaherd.cluster.plugins.module_utils.batch import coordinator, shift
 from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.dealer import Dealer
 from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.job import Batch
+from ansible_collections.llamaherd.cluster.plugins.module_utils.node.service import Failure
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.follow import progress_text
 
 
@@ -160,3 +163,22 @@ def test_answers_in_a_newer_format_are_left_alone(batch):
     sqlite3.connect(batch.database).execute("PRAGMA user_version = 2")
     coordinator.coordinate(JOB, batch, Echo())
     assert "newer llamaherd" in batch.progress()["error"]
+
+
+@pytest.mark.parametrize(
+    ("crashes", "returns", "status"),
+    [(1, 1, 200), (2, 2, 200), (3, 3, None), (2, 1, "unanswered"), (3, 2, "unanswered")],
+    ids=["another's crash", "a worker dies twice", "guilty", "a node is lost in the retry", "and in the last"],
+)
+def test_a_prompt_fails_only_if_it_keeps_crashing_a_head_that_comes_back(monkeypatch, crashes, returns, status):
+    over, posts, looks = threading.Event(), count(), count()
+
+    def post(*_):
+        if next(posts) < crashes:
+            raise Failure("the connection was reset")
+        return 200, {}
+
+    client = shift.Client({"service": "head", "url": "", "slots": 2}, "key", over)
+    monkeypatch.setattr(client, "_post", post)
+    monkeypatch.setattr(shift.web, "ask", lambda _: next(looks) < returns or over.set())
+    assert (client.answer("/", {}) or ["unanswered"])[0] == status

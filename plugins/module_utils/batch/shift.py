@@ -18,6 +18,7 @@ from .room import service_paused
 
 _LOOK_SECONDS = 0.25
 _MOST_FAILED_STARTS = 3
+_TRIES_ALONE = 2
 # The head's supervisor ends a request that makes no progress, so this only has to exceed any honest answer.
 _ANSWER_SECONDS = 7 * 24 * 3600
 _CRASHED = {"error": {"type": "server_error", "message": "llama.cpp crashed on this prompt, also when it ran alone."}}
@@ -49,7 +50,9 @@ class Shift:
                 thread.join()
 
     def _answer(self, prompt: dict[str, Any]) -> None:
-        status, body = self.clients[prompt["head"]].answer(prompt["url"], prompt["body"])
+        if not (answer := self.clients[prompt["head"]].answer(prompt["url"], prompt["body"])):
+            return
+        status, body = answer
         self._tell(
             {"kind": "answer", "head": prompt["head"], "number": prompt["number"], "status": status, "body": body}
         )
@@ -91,18 +94,27 @@ class Client:
         self._slots, self._retrying = threading.Semaphore(head["slots"]), threading.Lock()
         self._over = over
 
-    def answer(self, path: str, body: dict[str, Any]) -> tuple[int | None, dict[str, Any]]:
-        """A crash takes every request with it, so each is tried again alone, and only the guilty one fails."""
+    def answer(self, path: str, body: dict[str, Any]) -> tuple[int | None, dict[str, Any]] | None:
+        """A crash takes every request with it, so each is tried again alone, and only the guilty one fails.
+
+        None if the head never comes back. Then a node was lost, and the prompt waits for the next launch.
+        """
         with self._slots, contextlib.suppress(Failure):
             return self._post(path, body)
         with self._retrying, contextlib.ExitStack() as all_slots:
             for _ in range(self._slot_count):
                 all_slots.enter_context(self._slots)
-            while not self._over.is_set() and not web.ask(f"{self.url}/health"):
-                time.sleep(_LOOK_SECONDS)
-            with contextlib.suppress(Failure):
-                return self._post(path, body)
-        return None, _CRASHED
+            for _ in range(_TRIES_ALONE):
+                if not self._comes_back():
+                    return None
+                with contextlib.suppress(Failure):
+                    return self._post(path, body)
+            return (None, _CRASHED) if self._comes_back() else None
+
+    def _comes_back(self) -> bool:
+        while not self._over.is_set() and not web.ask(f"{self.url}/health"):
+            time.sleep(_LOOK_SECONDS)
+        return not self._over.is_set()
 
     def _post(self, path: str, body: dict[str, Any]) -> tuple[int, dict[str, Any]]:
         try:
