@@ -101,10 +101,8 @@ def _to_c(value: Any) -> Any:
 class Device:
     def __init__(self, ggml: Ggml, handle: int) -> None:
         self.ggml, self.handle = ggml, handle
-        self.backend = ggml.backend_dev_init(handle, None) or sys.exit("the device could not be opened")
         address = partial(ggml.backend_reg_get_proc_address, ggml.backend_dev_backend_reg(handle))
-        if set_threads := address(b"ggml_backend_set_n_threads"):
-            CFUNCTYPE(None, c_void_p, c_int)(set_threads)(self.backend, THREADS)
+        self._set_threads = address(b"ggml_backend_set_n_threads")
         # As in a head, a weight goes to the first of these that takes it. The extra ones repack it.
         self.buffer_types: list[int] = []
         if list_extras := address(b"ggml_backend_dev_get_extra_bufts"):
@@ -112,6 +110,12 @@ class Device:
             while extras and extras[len(self.buffer_types)]:
                 self.buffer_types.append(extras[len(self.buffer_types)])
         self.buffer_types.append(ggml.backend_dev_buffer_type(handle))
+
+    def open(self) -> int:
+        backend: int = self.ggml.backend_dev_init(self.handle, None) or sys.exit("the device could not be opened")
+        if self._set_threads:
+            CFUNCTYPE(None, c_void_p, c_int)(self._set_threads)(backend, THREADS)
+        return backend
 
 
 class Graph:
@@ -141,7 +145,9 @@ class Graph:
             return None
         buffers = [ggml.backend_alloc_ctx_tensors_from_buft(self.weights_context, kind)] if self.weight else []
         ggml.build_forward_expand(graph, result)
-        buffers.append(self.backend_alloc_ctx_tensors(self.device.backend))
+        # Anew for each step, since Mesa 22 follows what an earlier one has left in Vulkan's descriptors.
+        backend = self.device.open()
+        buffers.append(self.backend_alloc_ctx_tensors(backend))
         if not all(buffers):
             sys.exit("the device is out of memory")
         if self.weight:
@@ -149,10 +155,11 @@ class Graph:
             self.buffer_name = ggml.backend_buft_name(kind).decode()
         for tensor, content in self.contents:
             ggml.backend_tensor_set(tensor, content, 0, ggml.nbytes(tensor))
-        if ggml.backend_graph_compute(self.device.backend, graph):
+        if ggml.backend_graph_compute(backend, graph):
             sys.exit("the computation failed")
         values = array("f", bytes(ggml.nbytes(result)))
         ggml.backend_tensor_get(result, values, 0, ggml.nbytes(result))
+        ggml.backend_free(backend)
         for buffer in buffers:
             ggml.backend_buffer_free(buffer)
         return values

@@ -75,7 +75,7 @@ def test_a_web_chat_that_cannot_be_built_keeps_no_model_from_being_served(lab, l
     mirror = Path(lab.folder, "group_vars/all/mirror.yml")
     mirror.write_text(f"llama_cpp_conda_channel: {Path(lab.folder).resolve().as_uri()}/no-such-mirror")
     # Other labs share the store, so its build is hidden and not removed.
-    lab.exec("controller", "rm -r /var/lib/llamaherd/web-chat; mount -t tmpfs none /srv/llamaherd/web-chat")
+    lab.exec("controller", "rm -r /var/lib/llamaherd/web-chat; mount -t tmpfs -o mode=755 none /srv/llamaherd/web-chat")
     try:
         result = llamaherd("up")
     finally:

@@ -83,7 +83,7 @@ def test_doctor_reports_a_new_address_and_up_repairs_the_cluster(lab, llamaherd,
 
 @contextlib.contextmanager
 def small_disk(lab, host, folder, size):
-    assert lab.exec(host, f"mkdir -p {folder} && mount -t tmpfs -o size={size} small {folder}").returncode == 0
+    assert lab.exec(host, f"mkdir -p {folder} && mount -t tmpfs -o size={size},mode=755 small {folder}").returncode == 0
     try:
         yield
     finally:
