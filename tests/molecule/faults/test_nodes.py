@@ -82,8 +82,8 @@ def test_doctor_reports_a_new_address_and_up_repairs_the_cluster(lab, llamaherd,
 
 
 @contextlib.contextmanager
-def small_disk(lab, host, folder, size):
-    assert lab.exec(host, f"mkdir -p {folder} && mount -t tmpfs -o size={size},mode=755 small {folder}").returncode == 0
+def small_disk(lab, host, folder, options):
+    assert lab.exec(host, f"mkdir -p {folder} && mount -t tmpfs -o {options} small {folder}").returncode == 0
     try:
         yield
     finally:
@@ -93,7 +93,7 @@ def small_disk(lab, host, folder, size):
 def test_a_disk_too_small_for_the_model_is_refused_with_the_size(lab, llamaherd, serve, look):
     before = serve(SPLIT)
     write_variables(lab, "models", llamaherd_models=[{**SPLIT, "plan": {"head": "node2", "split": "none"}}])
-    with small_disk(lab, "node2", f"{DATA}/copies", "64m"):
+    with small_disk(lab, "node2", f"{DATA}/copies", "size=64m,mode=755"):
         refusal = llamaherd("up")
     assert refusal.returncode == 2, refusal.stderr
     assert "needs 394 MiB but its disk has 64 MiB free" in refusal.stderr
@@ -104,7 +104,7 @@ def test_a_worker_on_a_full_disk_still_restarts_and_serves(lab, serve, recovered
     status = serve(SPLIT)
     name = next(it["name"] for it in status["services"] if it["host"] == "node2")
     folder = f"{DATA}/run/{name}"
-    with small_disk(lab, "node2", folder, "1m"):
+    with small_disk(lab, "node2", folder, "size=1m"):
         lab.exec("node2", f"cat /dev/zero > {folder}/junk; systemctl restart llamaherd@{name}")
         head = pids(status)["node1", "head"]
         eventually(lambda: engines(lab, "node1") not in ([], [str(head)]))
