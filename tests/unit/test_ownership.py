@@ -193,3 +193,11 @@ def test_a_host_that_was_only_renamed_is_left_alone(host, tmp_path):
     machine = {"boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip()}
     assert not withdraw(host, [{"probed": True, "machine": machine, "hostname": os.uname().nodename}], "lh-ours")
     assert (tmp_path / "ai/secrets/api_key").exists()
+
+
+def test_a_copy_in_use_stays_however_the_data_folder_is_spelt(tmp_path):
+    kept = [f"copies/models/{LONG}/model.gguf", f"copies/models/{LONG}/model.gguf.seal"]
+    fill(tmp_path, kept)
+    fill(tmp_path, {"committed.json": json.dumps({"services": [{"files": [f"{tmp_path}//{kept[0]}"]}]})})
+    apply.drop_unused(Home(tmp_path), keeps_key=True)
+    assert files_in(tmp_path) == ["committed.json", *kept]

@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import time
+from pathlib import Path
 from typing import Collection, Iterator
 
 from . import seals
@@ -94,9 +95,9 @@ def restore(home: Home, runtime: Runtime) -> bool:
 
 def drop_unused(home: Home, keeps_key: bool) -> None:
     """Copies can always be fetched from the store again, and so can the key, which only a head needs."""
-    used = {file + suffix for service in home.committed() for file in service["files"] for suffix in ("", seals.SUFFIX)}
+    used = {Path(file + end) for it in home.committed() for file in it["files"] for end in ("", seals.SUFFIX)}
     for file in [file for pattern in COPIES for file in home.path.glob(f"copies/{pattern}")]:
-        if str(file) not in used:
+        if file not in used:
             file.unlink()
     if not keeps_key:
         home.key_file.unlink(missing_ok=True)
