@@ -16,8 +16,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node import web
 from llamaherd.lab import WARM, Lab, profile
+from llamaherd.node import web
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0"
 PROMPTS, CONTEXT, STOCK_SLOTS = 200, 512, 8

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.coordinator import coordinate
-from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.job import Batch
+from llamaherd.node.job.coordinator import coordinate
+from llamaherd.node.job.job import Batch
 
 CASES = ((10_000, 20), (1_000_000, 20), (1_000_000, 1000))  # prompts, and the characters of each
 MOST_GROWTH_MIB = 8

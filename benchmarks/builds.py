@@ -7,10 +7,10 @@ import shutil
 import sys
 import tempfile
 
-from llamaherd.folder import Folder
+from llamaherd.cli.runner import Runner
+from llamaherd.cluster.folder import Folder
 from llamaherd.lab import Lab, machine
 from llamaherd.lab.spec import WARM, Host, Spec
-from llamaherd.runner import Runner
 
 FOUR = ["node1", "node2", "node3", "node4"]
 FIFTH = "node5"

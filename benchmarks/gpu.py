@@ -9,16 +9,16 @@ from typing import Annotated, Any
 
 import typer
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.engine_source import Source
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import ROLES
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
-from llamaherd.folder import Folder, user_cache, user_folder
-from llamaherd.host_report import host_lines
-from llamaherd.output import say
-from llamaherd.runner import Runner
+from llamaherd.cli.host_report import host_lines
+from llamaherd.cli.output import say
+from llamaherd.cli.runner import Runner
+from llamaherd.cluster.folder import Folder, user_cache, user_folder
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.llama_cpp.source import Source
+from llamaherd.models import catalog
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Store
+from llamaherd.settings import COLLECTION
 
 STORE = Store(Remote("localhost"), str(user_cache() / "store"))
 ENGINE = user_folder("XDG_STATE_HOME", ".local/state") / "data" / "llama.cpp" / "current" / "engine.json"
@@ -64,7 +64,7 @@ def speeds(llama: Path, model: str, device: str, tokens: int, env: dict[str, str
 
 
 def check(model: str, backend: str | None, tokens: int) -> bool:
-    runner = Runner(Folder.find(ROLES.parent / "inventories" / "local"))
+    runner = Runner(Folder.find(COLLECTION / "inventories" / "local"))
     settings = {"llama_cpp_backend": backend} if backend else {}
     host = detect(runner, settings)
     models = [{"name": "check", "source": model}]

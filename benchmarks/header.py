@@ -5,7 +5,7 @@ import struct
 import sys
 import timeit
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf import read_header
+from llamaherd.models.gguf import read_header
 
 WORDS = 150_000
 TARGET_SECONDS = 0.3

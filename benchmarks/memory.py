@@ -22,10 +22,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import describe
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.memory import CHECKPOINTS, Footprint
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.commands import HUGE_PAGES
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.units import MIB
+from llamaherd.models.catalog import describe
+from llamaherd.planning.memory import CHECKPOINTS, Footprint
+from llamaherd.scheduler.commands import HUGE_PAGES
+from llamaherd.units import MIB
 
 MOST_OVER = 0.15
 Arrangement = tuple[list[str], list[int]]  # the head's flags; the bytes predicted for the head and each worker

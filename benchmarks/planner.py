@@ -19,11 +19,11 @@ from unittest.mock import patch
 import yaml
 from support.shapes import DENSE_8B, DENSE_405B, shaped
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.model import Model
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import estimates, hardware_file
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Request
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.report import predict
+from llamaherd.models.model import Model
+from llamaherd.planning import estimates, hardware_file
+from llamaherd.planning.options import Options
+from llamaherd.planning.plan import Request
+from llamaherd.planning.report import predict
 
 # Layers, width, feed-forward size, heads, KV heads, vocabulary, and whether the embeddings are tied.
 SHAPES = {

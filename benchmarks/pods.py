@@ -10,11 +10,11 @@ import time
 from pathlib import Path
 from statistics import median
 
-from llamaherd.folder import Folder
-from llamaherd.health import health
+from llamaherd.cli.health import health
+from llamaherd.cli.runner import Runner
+from llamaherd.cli.view import View
+from llamaherd.cluster.folder import Folder
 from llamaherd.lab import Lab
-from llamaherd.runner import Runner
-from llamaherd.view import View
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import k3s_lab

@@ -17,15 +17,15 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.converge import RECORD
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.synthetic import Synthetic
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Records, Store
-from llamaherd.folder import Folder
-from llamaherd.health import health
+from llamaherd.cli.health import health
+from llamaherd.cli.view import View
+from llamaherd.cluster.folder import Folder
 from llamaherd.lab import WARM, Host, Lab, Spec
-from llamaherd.view import View
+from llamaherd.models import catalog
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Records, Store
+from llamaherd.scheduler.reconciler import RECORD
+from llamaherd.scheduler.synthetic import Synthetic
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import tiny_models
@@ -85,16 +85,16 @@ def make_store(controller: Remote, count: int, scratch: Path) -> str:
 
 def resize(lab: Lab, nodes: int, models: int, scratch: Path) -> None:
     view, controller = View(Folder(lab.folder)), lab.remote("controller")
-    contacts, plan = view.contacts, view.plan
-    program, *options = contacts.ssh["node1"]
+    connections, plan = view.connections, view.plan
+    program, *options = connections.ssh["node1"]
     for name in (f"node{number}" for number in range(2, nodes + 1)):
-        contacts.ssh[name] = [program, "-o", f"ControlPath={scratch}/{name}", *options]
-        contacts.data_dirs[name], plan["services"][name] = contacts.data_dirs["node1"], plan["services"]["node1"]
+        connections.ssh[name] = [program, "-o", f"ControlPath={scratch}/{name}", *options]
+        connections.data_dirs[name], plan["services"][name] = connections.data_dirs["node1"], plan["services"]["node1"]
     plan["models"]["chat"]["report"]["groups"] *= nodes
     Records(controller, f"{view.controller.data_dir}/state").write(RECORD, plan)
-    replace(contacts, store_dir=make_store(controller, models, scratch)).save(view.folder.cache, None)
-    for name in contacts.ssh:  # one by one, as a single SSH server turns away many logins at once
-        contacts.remote(name).run(["true"])
+    replace(connections, store_dir=make_store(controller, models, scratch)).save(view.folder.cache, None)
+    for name in connections.ssh:  # one by one, as a single SSH server turns away many logins at once
+        connections.remote(name).run(["true"])
 
 
 def plan_arguments(nodes: int, scratch: Path) -> list[str | Path]:

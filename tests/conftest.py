@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from support.one_machine import OneMachine
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.engine_source import Source
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
+from llamaherd.llama_cpp.source import Source
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Store
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0"
 

@@ -3,11 +3,12 @@
 import json
 from typing import Any
 
-from ..module_utils.errors import HerdError
+from llamaherd.errors import HerdError
+from llamaherd.kubernetes import charts, dashboard, device_plugin, volcano
+from llamaherd.kubernetes.kubectl import Kubectl, Part
+from llamaherd.remote.connections import make_cache_folder, write_secret
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.contacts import make_cache_folder, write_secret
-from ..plugin_utils.kubernetes import charts, dashboard, device_plugin, volcano
-from ..plugin_utils.kubernetes.kubectl import Kubectl, Part
 
 
 class ActionModule(ClusterAction):

@@ -4,25 +4,26 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.batch import window
-from ..module_utils.batch.job import Job
-from ..module_utils.errors import HerdError, Refusal
-from ..plugin_utils import catalog
-from ..plugin_utils.batch import launch
-from ..plugin_utils.batch.description import describe_job
-from ..plugin_utils.batch.follow import Following, in_lines, refuse_during_job, running_batch
-from ..plugin_utils.batch.room import NeedsPause, Room, find_room
-from ..plugin_utils.batch.task import Task, job_entry
-from ..plugin_utils.batch.volcano import Volcano
-from ..plugin_utils.kubernetes.kubectl import Kubectl
-from ..plugin_utils.serving import calibrate, converge
-from ..plugin_utils.serving.cluster import Cluster
-from ..plugin_utils.serving.order import Order
-from ..plugin_utils.serving.replica import Allocator, Replica
-from ..plugin_utils.serving.stage import Stage
-from ..plugin_utils.serving.survey import survey
-from ..plugin_utils.serving.synthetic import weight_type
-from .inference import ActionModule as Inference
+from llamaherd.batch import launch
+from llamaherd.batch.capacity import JobPlan, NeedsPause, plan_job
+from llamaherd.batch.description import describe_job
+from llamaherd.batch.follow import JobWatcher, in_lines, refuse_during_job, running_batch
+from llamaherd.batch.task import Task, job_entry
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.kubernetes.kubectl import Kubectl
+from llamaherd.kubernetes.volcano_job import Volcano
+from llamaherd.models import catalog
+from llamaherd.node.job import window
+from llamaherd.node.job.job import Job
+from llamaherd.scheduler import calibrate, reconciler
+from llamaherd.scheduler.cluster import Cluster
+from llamaherd.scheduler.deployer import Deployer
+from llamaherd.scheduler.replica import Allocator, Replica
+from llamaherd.scheduler.spec import ModelSpec
+from llamaherd.scheduler.survey import survey
+from llamaherd.scheduler.synthetic import weight_type
+
+from ..action.inference import ActionModule as Inference
 
 _SECONDS_BETWEEN_REPORTS = 10
 
@@ -65,13 +66,13 @@ class ActionModule(Inference):
         if self.check_mode:
             return {"changed": True, "msg": f"A job would answer {task.prompts} prompts."}
         controller = self.remote(self.controller)
-        following = Following(controller, task)
+        watcher = JobWatcher(controller, task)
         self._notices: list[str] = []
         if running_batch(controller) == task.batch:
-            if following.window != self._window():
-                hours = following.window or "all day"
+            if watcher.window != self._window():
+                hours = watcher.window or "all day"
                 self._notices.append(f"The job is running already, and keeps its hours ({hours}) until it is stopped.")
-        elif not following.has_finished:
+        elif not watcher.has_finished:
             refuse_during_job(controller)
             try:
                 self._launch(task)
@@ -81,26 +82,26 @@ class ActionModule(Inference):
         if not self._option("wait"):
             return {"changed": True, "notices": self._notices}
         show = in_lines(lambda text: self.progress(self.controller, text), _SECONDS_BETWEEN_REPORTS)
-        return {"changed": True, "notices": self._notices, "job": following.collect(following.wait(show))}
+        return {"changed": True, "notices": self._notices, "job": watcher.collect(watcher.wait(show))}
 
     def _launch(self, task: Task) -> None:
-        self.applied, self.stored = converge.applied_plan(self.state), catalog.stored_models(self.store)
+        self.applied, self.stored = reconciler.applied_plan(self.state), catalog.stored_models(self.store)
         cluster, wanted = self._present_cluster(), self._model()
         if not self._is_stored(wanted) or not all(host.engine for host in cluster.nodes):
             raise HerdError("llama.cpp or the model is still missing. Run the tags llama_cpp and model first.")
         launch.check_hosts(cluster)
-        order = Order.of(wanted, self.stored, cluster.has_gateway)
-        task.check_model(order.served)
-        layout, pauses, pausing_would_pay = self._plan_job(cluster, order, task)
+        spec = ModelSpec.of(wanted, self.stored, cluster.has_gateway)
+        task.check_model(spec.served)
+        layout, pauses, pausing_would_pay = self._plan_job(cluster, spec, task)
         if pausing_would_pay and cluster.has_gateway:
             self._notices.append("The job has only the memory that the service leaves. With --yes it would be faster.")
-        launch.store_batch(cluster, task, order.served.files[0].sha256)
+        launch.store_batch(cluster, task, spec.served.files[0].sha256)
         ports = Allocator(
             cluster, [it for entry in self.applied.get("models", {}).values() for it in entry["replicas"]]
         )
         # A job's folder is made anew for each launch, so a worker's cache would never be read.
-        replicas = [replace(ports.replica(order.served, group), caching=[]) for group in layout]
-        services = Stage(cluster, self.applied.get("services", {})).services(replicas)
+        replicas = [replace(ports.replica(spec.served, group), caching=[]) for group in layout]
+        services = Deployer(cluster, self.applied.get("services", {})).services(replicas)
         for group in layout:
             self.progress(group.head, f"planned: {group.describe()}, {group.slots} prompts at once")
         channels = {name: self.setting(name, "llama_cpp_conda_channel") for name in cluster.hosts}
@@ -126,17 +127,17 @@ class ActionModule(Inference):
         hosts = {name: host for name, host in cluster.hosts.items() if host.in_play}
         return replace(cluster, hosts=hosts, node_names=[name for name in cluster.node_names if name in hosts])
 
-    def _plan_job(self, cluster: Cluster, order: Order, task: Task) -> Room:
-        nodes = survey(cluster, self.state.read(calibrate.RECORD) or {}, weight_type(order.request.model))
+    def _plan_job(self, cluster: Cluster, spec: ModelSpec, task: Task) -> JobPlan:
+        nodes = survey(cluster, self.state.read(calibrate.RECORD) or {}, weight_type(spec.request.model))
         if cluster.has_gateway:
             served = self.applied["models"] if self.applied.get("serving") else {}
             may_pause = self.setting(self.controller, "inference_interrupt")
-            return find_room(order.request, nodes, task.prompts, served, may_pause)
+            return plan_job(spec.request, nodes, task.prompts, served, may_pause)
         # One machine alone serves from a terminal, which is its user's to stop.
         is_serving = any(it["pid"] for it in cluster.controller.remote.node("status")["services"].values())
         try:
-            return find_room(
-                order.request, nodes, task.prompts, self.applied.get("models", {}) if is_serving else {}, False
+            return plan_job(
+                spec.request, nodes, task.prompts, self.applied.get("models", {}) if is_serving else {}, False
             )
         except NeedsPause as refusal:
             raise Refusal(f"{refusal} Stop `llamaherd up` first.") from None

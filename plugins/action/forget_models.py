@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from ..module_utils.errors import HerdError, Refusal
-from ..plugin_utils import catalog
+from llamaherd.batch.follow import refuse_during_job
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.models import catalog
+from llamaherd.models.naming import stored_name
+from llamaherd.remote.host import Remote, in_parallel
+from llamaherd.scheduler import reconciler
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.batch.follow import refuse_during_job
-from ..plugin_utils.naming import stored_name
-from ..plugin_utils.remote import Remote, in_parallel
-from ..plugin_utils.serving import converge
 
 
 class ActionModule(ClusterAction):
@@ -37,7 +38,7 @@ class ActionModule(ClusterAction):
         return {"changed": True, "notices": notices}
 
     def _refuse_in_use(self, doomed: dict[str, catalog.StoredModel], freed: set[str]) -> None:
-        controller, applied = self.remote(self.controller), converge.applied_plan(self.state)
+        controller, applied = self.remote(self.controller), reconciler.applied_plan(self.state)
         refuse_during_job(controller)
         if not applied.get("models"):
             return

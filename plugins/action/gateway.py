@@ -3,19 +3,20 @@
 from functools import partial
 from typing import Any
 
-from ..module_utils.errors import HerdError
-from ..plugin_utils import gateway, web_chat
+from llamaherd.errors import HerdError
+from llamaherd.gateway import publishing, web_chat
+from llamaherd.scheduler import reconciler
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.serving import converge
 
 
 class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
-        plan = converge.applied_plan(self.state)
-        changed = gateway.publish(self, plan)
+        plan = reconciler.applied_plan(self.state)
+        changed = publishing.publish(self, plan)
         if self.check_mode:
             return {"changed": changed}
-        gateway.prove(self, plan, changed)
+        publishing.prove(self, plan, changed)
         if not self.setting(self.controller, "gateway_web_chat") or web_chat.installed(self.store.host):
             return {"changed": changed}
         try:
@@ -24,5 +25,5 @@ class ActionModule(ClusterAction):
         except (HerdError, OSError) as error:
             advice = "The API is served. The next `up` tries again, unless you set gateway_web_chat: false."
             return {"changed": changed, "notices": [f"There is no web chat. {error}\n{advice}"]}
-        gateway.prove(self, plan, gateway.publish(self, plan))
+        publishing.prove(self, plan, publishing.publish(self, plan))
         return {"changed": True}

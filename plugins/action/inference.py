@@ -4,30 +4,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.errors import DoesNotFit, HerdError, Refusal
-from ..plugin_utils import catalog, gateway
+from llamaherd.batch.follow import refuse_during_job
+from llamaherd.errors import DoesNotFit, HerdError, Refusal
+from llamaherd.gateway import publishing
+from llamaherd.kubernetes import handover, pods
+from llamaherd.kubernetes.kubectl import Kubectl
+from llamaherd.models import catalog
+from llamaherd.planning import hardware_file
+from llamaherd.planning.plan import Request
+from llamaherd.remote.host import in_parallel
+from llamaherd.remote.store import Records
+from llamaherd.scheduler import reconciler
+from llamaherd.scheduler.bench import Bench
+from llamaherd.scheduler.cluster import Cluster, Host
+from llamaherd.scheduler.preview import preview
+from llamaherd.scheduler.reconciler import Permissions, Reconciler
+from llamaherd.scheduler.replica import Replica
+from llamaherd.scheduler.spec import ModelSpec, request_for, wanted_as_typed
+from llamaherd.scheduler.survey import knows_gpu_memory
+from llamaherd.units import GIB
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.batch.follow import refuse_during_job
-from ..plugin_utils.kubernetes import handover, pods
-from ..plugin_utils.kubernetes.kubectl import Kubectl
-from ..plugin_utils.planning import hardware_file
-from ..plugin_utils.planning.plan import Request
-from ..plugin_utils.preview import preview
-from ..plugin_utils.remote import in_parallel
-from ..plugin_utils.serving import converge
-from ..plugin_utils.serving.bench import Bench
-from ..plugin_utils.serving.cluster import Cluster, Host
-from ..plugin_utils.serving.converge import Convergence, Permissions
-from ..plugin_utils.serving.order import Order, request_for, wanted_as_typed
-from ..plugin_utils.serving.replica import Replica
-from ..plugin_utils.serving.survey import knows_gpu_memory
-from ..plugin_utils.store import Records
-from ..plugin_utils.units import GIB
 
 
 class ActionModule(ClusterAction):
     def execute(self, operation: str = "serve", **arguments: Any) -> dict[str, Any]:
-        self.applied = converge.applied_plan(self.state)
+        self.applied = reconciler.applied_plan(self.state)
         self.stored = catalog.stored_models(self.store)
         operations: dict[str, Any] = {
             "check": self._check,
@@ -79,13 +81,13 @@ class ActionModule(ClusterAction):
     def _wanted(self) -> list[catalog.WantedModel]:
         return catalog.wanted_models(self.setting(self.controller, "llamaherd_models"))
 
-    def _convergence(self, cluster: Cluster, check_mode: bool) -> Convergence:
+    def _reconciler(self, cluster: Cluster, check_mode: bool) -> Reconciler:
         may = Permissions(
             tune_seconds=60 * self.setting(self.controller, "inference_tune_minutes"),
             interrupt=self.setting(self.controller, "inference_interrupt"),
             retune=self.setting(self.controller, "inference_retune"),
         )
-        return Convergence(cluster, self.applied, may, check_mode)
+        return Reconciler(cluster, self.applied, may, check_mode)
 
     def _is_stored(self, wanted: catalog.WantedModel) -> bool:
         return all(catalog.source_key(source) in self.stored for source in wanted.sources)
@@ -93,7 +95,7 @@ class ActionModule(ClusterAction):
     def _request(self, cluster: Cluster, wanted: catalog.WantedModel) -> Request:
         """From the headers alone, if the model is not in the store."""
         if self._is_stored(wanted):
-            return Order.of(wanted, self.stored, cluster.has_gateway).request
+            return ModelSpec.of(wanted, self.stored, cluster.has_gateway).request
         models = [catalog.describe(source, Path(self.task_vars["inventory_dir"])) for source in wanted.sources]
         return request_for(wanted, *models, has_gateway=cluster.has_gateway)
 
@@ -103,20 +105,20 @@ class ActionModule(ClusterAction):
             raise Refusal(
                 "This machine alone serves one model at a time. For more, make a cluster with `llamaherd init`."
             )
-        gateway.listener(self.controller, cluster.controller.facts, self.settings(self.controller, "gateway_"))
+        publishing.listener(self.controller, cluster.controller.facts, self.settings(self.controller, "gateway_"))
         if wanted and not cluster.nodes:
             raise DoesNotFit("No node is left to serve on.")
         requests = [self._request(cluster, model) for model in wanted]
         if not all(map(knows_gpu_memory, cluster.nodes)):
             return {}
         if not all(map(self._is_stored, wanted)):
-            self._convergence(cluster, check_mode=True).candidates(requests[0], requests[1:])
+            self._reconciler(cluster, check_mode=True).candidates(requests[0], requests[1:])
         elif self.cluster["departed"] and all(host.engine for host in cluster.nodes):  # before they lose the store
-            self._convergence(cluster, check_mode=True).pending(self._orders(cluster))
+            self._reconciler(cluster, check_mode=True).pending(self._specs(cluster))
         return {}
 
-    def _orders(self, cluster: Cluster) -> list[Order]:
-        return [Order.of(model, self.stored, cluster.has_gateway) for model in self._wanted()]
+    def _specs(self, cluster: Cluster) -> list[ModelSpec]:
+        return [ModelSpec.of(model, self.stored, cluster.has_gateway) for model in self._wanted()]
 
     def _serve(self, cluster: Cluster, program_is_current: bool = True) -> dict[str, Any]:
         wanted = self._wanted()
@@ -128,17 +130,17 @@ class ActionModule(ClusterAction):
             raise HerdError(f"Still missing: {', '.join(missing)}. Run those tags first, or all of them.")
         self.hold_lock()  # again, as it does not outlast a laptop's sleep during the builds
         refuse_during_job(cluster.controller.remote)
-        convergence = self._convergence(self._with_pods(cluster), self.check_mode)
-        changed = convergence.run(
-            self._orders(cluster), lambda plan: gateway.prepare(self, plan) if cluster.has_gateway else []
+        reconciler = self._reconciler(self._with_pods(cluster), self.check_mode)
+        changed = reconciler.run(
+            self._specs(cluster), lambda plan: publishing.prepare(self, plan) if cluster.has_gateway else []
         )
-        notices = convergence.faults + ["When that is mended, run `llamaherd up --retune`."] * bool(convergence.faults)
+        notices = reconciler.faults + ["When that is mended, run `llamaherd up --retune`."] * bool(reconciler.faults)
         notices += [
             f"{name!r} keeps its plan, although a faster one may exist now: measuring would pause it. "
             "Allow that with `llamaherd up --yes`, or with inference_interrupt=true."
-            for name in convergence.wants_interruption
+            for name in reconciler.wants_interruption
         ]
-        return {"changed": changed, "notices": notices, "wants_interruption": convergence.wants_interruption}
+        return {"changed": changed, "notices": notices, "wants_interruption": reconciler.wants_interruption}
 
     def _pods(self, cluster: Cluster) -> dict[str, Any]:
         kubectl = Kubectl.of(self)
@@ -157,11 +159,11 @@ class ActionModule(ClusterAction):
     def _plan(self, cluster: Cluster, entry: dict[str, Any]) -> dict[str, Any]:
         """What `up` would do with this model alone. As there, the inventory's entry for it supplies the rest."""
         wanted = wanted_as_typed(self.setting(self.controller, "llamaherd_models"), entry, self.stored)
-        convergence, request = self._convergence(cluster, check_mode=True), self._request(cluster, wanted)
-        nodes = convergence.nodes(request)
+        reconciler, request = self._reconciler(cluster, check_mode=True), self._request(cluster, wanted)
+        nodes = reconciler.nodes(request)
         if self._is_stored(wanted):  # which costs no network
             plan = preview(
-                request, nodes, tuned=convergence.known_choice(Order.of(wanted, self.stored, cluster.has_gateway))
+                request, nodes, tuned=reconciler.known_choice(ModelSpec.of(wanted, self.stored, cluster.has_gateway))
             )
         else:
             plan = preview(request, nodes, wanted.source)
@@ -170,16 +172,16 @@ class ActionModule(ClusterAction):
     def _bench(self, cluster: Cluster, name: str | None, users: int | None, rounds: int, every: bool) -> dict[str, Any]:
         served = self.applied.get("models", {}) if self.applied.get("serving") == cluster.has_gateway else {}
         wanted = [it for it in self._wanted() if name in (None, it.name) and it.name in served and self._is_stored(it)]
-        order = Order.of(wanted[0], self.stored, cluster.has_gateway) if wanted else None
-        if not order or served[order.served.name]["request"] != order.fingerprint:
+        spec = ModelSpec.of(wanted[0], self.stored, cluster.has_gateway) if wanted else None
+        if not spec or served[spec.served.name]["request"] != spec.fingerprint:
             raise Refusal("That model is not being served as the cluster folder describes. Run `llamaherd up` first.")
         if cluster.has_gateway and not self.setting(self.controller, "inference_interrupt"):
             raise Refusal("A benchmark pauses the service. Allow that with --yes, or with inference_interrupt=true.")
         refuse_during_job(cluster.controller.remote)
-        convergence = self._convergence(self._with_pods(cluster), check_mode=False)
-        request = replace(order.request, users=users or order.request.users)
-        replicas = [Replica.from_dict(order.served, record) for record in served[order.served.name]["replicas"]]
-        listener = self.state.read(gateway.RECORD)
+        reconciler = self._reconciler(self._with_pods(cluster), check_mode=False)
+        request = replace(spec.request, users=users or spec.request.users)
+        replicas = [Replica.from_dict(spec.served, record) for record in served[spec.served.name]["replicas"]]
+        listener = self.state.read(publishing.RECORD)
         url = listener["local_url"] if listener else replicas[0].url(cluster)
-        bench = Bench(convergence.stage, convergence.ports, replicas, self.applied["services"], url)
-        return {"bench": bench.run(request, convergence.nodes(request), rounds, every)}
+        bench = Bench(reconciler.deployer, reconciler.ports, replicas, self.applied["services"], url)
+        return {"bench": bench.run(request, reconciler.nodes(request), rounds, every)}

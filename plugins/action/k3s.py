@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.errors import HerdError
+from llamaherd.errors import HerdError
+from llamaherd.kubernetes.files import Layout, with_boot_flags
+from llamaherd.kubernetes.kubectl import RECORD, Kubectl, recorded_servers
+from llamaherd.kubernetes.release import Release
+from llamaherd.kubernetes.rollout import Rollout, kubeconfig
+from llamaherd.models.origin import is_url
+from llamaherd.remote.connections import make_cache_folder, write_secret
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.contacts import make_cache_folder, write_secret
-from ..plugin_utils.fetch.origin import is_url
-from ..plugin_utils.kubernetes.files import Layout, with_boot_flags
-from ..plugin_utils.kubernetes.kubectl import RECORD, Kubectl, recorded_servers
-from ..plugin_utils.kubernetes.release import Release
-from ..plugin_utils.kubernetes.rollout import Rollout, kubeconfig
 
 
 class ActionModule(ClusterAction):

@@ -5,19 +5,19 @@ from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from llamaherd.llama_cpp import pruning, settings
+from llamaherd.llama_cpp.build_queue import BuildQueue
+from llamaherd.llama_cpp.node import Node, Survey
+from llamaherd.llama_cpp.rollout import Rollout, is_settled, wanted
+from llamaherd.remote.host import in_parallel
+from llamaherd.units import GIB
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.builds import pruning, settings
-from ..plugin_utils.builds.node import Node, Survey
-from ..plugin_utils.builds.rollout import Rollout, is_settled, wanted
-from ..plugin_utils.builds.workshop import Workshop
-from ..plugin_utils.engine_source import Source
-from ..plugin_utils.remote import in_parallel
-from ..plugin_utils.units import GIB
 
 
 class ActionModule(ClusterAction):
     def execute(self, **arguments: Any) -> dict[str, Any]:
-        source, nodes = Source.of(self), self._nodes()
+        source, nodes = self.source, self._nodes()
         revision = source.revision(self.store)
         stale = [
             node
@@ -27,13 +27,13 @@ class ActionModule(ClusterAction):
         before = {node.name: node.survey.engine for node in nodes}
         if self.check_mode or not stale:
             return self._result([node.name for node in stale], before)
-        workshop, stored = Workshop(self.store, source, self.progress), source.stored(self.store)
+        queue, stored = BuildQueue(self.store, source, self.progress), source.stored(self.store)
         in_use = {stored.name, *(component.key for node in nodes for component in wanted(node, stored.revision))}
         pruning.prune_store(self.store, in_use, self.setting(self.controller, "llama_cpp_cache_gib") * GIB)
-        rollout = Rollout(workshop, stored.revision)
+        rollout = Rollout(queue, stored.revision)
         rollout.run(stale)
         updated = [name for name, engine in rollout.engines.items() if engine != before[name]]
-        built = {key: asdict(artifact) for key, artifact in workshop.built.items()}
+        built = {key: asdict(artifact) for key, artifact in queue.built.items()}
         return self._result(updated, before | rollout.engines) | {"built": built}
 
     def _result(self, updated: list[str], engines: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -3,10 +3,11 @@
 import hashlib
 from typing import Any
 
-from ..module_utils.node.service import USER
+from llamaherd.node.service import USER
+from llamaherd.remote.host import Remote, in_parallel
+from llamaherd.remote.programs import node_program
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.node_program import node_program
-from ..plugin_utils.remote import Remote, in_parallel
 
 # The service's group may read the key, and the login user's group the logs. A folder with other secrets stays as it is.
 _MAKE_FOLDERS = """

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from ..module_utils.errors import Refusal
+from llamaherd.cluster.power import scripts
+from llamaherd.cluster.power.decision import Decision, decide
+from llamaherd.cluster.preflight.findings import Findings, refusal_text
+from llamaherd.errors import Refusal
+from llamaherd.remote.host import in_parallel
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.power import scripts
-from ..plugin_utils.power.decision import Decision, decide
-from ..plugin_utils.preflight.findings import Findings, refusal_text
-from ..plugin_utils.remote import in_parallel
 
 
 class ActionModule(ClusterAction):

@@ -9,16 +9,18 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ..module_utils.errors import Damaged, HerdError, Refusal
-from ..plugin_utils import catalog, transfer
+from llamaherd.cluster.preflight import inventory, roster
+from llamaherd.cluster.preflight.findings import Findings, refusal_text
+from llamaherd.cluster.preflight.review import Member, Review
+from llamaherd.errors import Damaged, HerdError, Refusal
+from llamaherd.kubernetes import kubectl, membership
+from llamaherd.models import catalog
+from llamaherd.remote import transfer
+from llamaherd.remote.store import Records
+from llamaherd.scheduler import reconciler
+from llamaherd.settings import defaults
+
 from ..plugin_utils.action import ClusterAction, plain
-from ..plugin_utils.kubernetes import kubectl, membership
-from ..plugin_utils.preflight import inventory, roster
-from ..plugin_utils.preflight.findings import Findings, refusal_text
-from ..plugin_utils.preflight.review import Member, Review
-from ..plugin_utils.serving import converge
-from ..plugin_utils.settings import defaults
-from ..plugin_utils.store import Records
 
 
 class ActionModule(ClusterAction):
@@ -59,9 +61,9 @@ class ActionModule(ClusterAction):
             return {**result, "failed": True, "refused": True, "msg": refusal_text(problems)}
         if not self.check_mode:
             self.hold_lock()
-            current = self.state.read(converge.RECORD)
+            current = self.state.read(reconciler.RECORD)
             if current is None and applied:  # what is left of a damaged one
-                self.state.write(converge.RECORD, applied)
+                self.state.write(reconciler.RECORD, applied)
             elif (current or {}) != applied:
                 raise Refusal(f"{self.controller}: another run has just changed this cluster. Run this again.")
             if not without_python:  # notes of what was seen, so they never count as a change
@@ -147,7 +149,7 @@ class ActionModule(ClusterAction):
             return member("" if recorded else _resolve(ssh_host), visited=False, is_absent=name in roll.untouched)
         visit = plain(self._visit(name))
         self.problems.add(name, filter(None, [visit["problem"]]))
-        return member(ssh_host, sight=visit["sight"], probe=plain(self._facts(name)["llamaherd_probe"]))
+        return member(ssh_host, first_look=visit["sight"], probe=plain(self._facts(name)["llamaherd_probe"]))
 
     def _read(self, read: Callable[[Records], Any]) -> Any:
         """From the controller's records, unless its own visit has said why they cannot be read."""
@@ -173,9 +175,9 @@ class ActionModule(ClusterAction):
     def _plan(self, state: Records) -> dict[str, Any]:
         """All of a damaged plan can be worked out again but for who is paused, so that is noted twice."""
         try:
-            return converge.applied_plan(state)
+            return reconciler.applied_plan(state)
         except Damaged:
-            path, rest = state.path(converge.RECORD), state.read(roster.ABSENT_RECORD)
+            path, rest = state.path(reconciler.RECORD), state.read(roster.ABSENT_RECORD)
             if rest is None:
                 raise Damaged(f"{path} is damaged. Delete it, run `up`, and pause again any node that was.") from None
             self.notices.add(self.controller, [f"{path} is damaged, so `up` plans anew."])

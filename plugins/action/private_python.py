@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..plugin_utils import conda
+from llamaherd.remote import conda
+
 from ..plugin_utils.action import ClusterAction
 
 _PYTHON = "python=3.12"

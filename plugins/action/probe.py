@@ -6,31 +6,32 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.release import __version__ as ansible_core
 
-from ..module_utils.errors import HerdError, Refusal
-from ..plugin_utils import ownership, trusted_folders
+from llamaherd.cluster.preflight import access, inventory
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.remote import ownership, programs, trusted_folders
+from llamaherd.versions import version
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.preflight import access, inventory
-from ..plugin_utils.versions import version
 
 
 class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
-        sight, probe, problem, answers = None, None, "", True
+        first_look, probe, problem, answers = None, None, "", True
         try:
-            sight = self._look(self._pythons())
+            first_look = self._look(self._pythons())
             self._check_folders()
-            if not sight["python"]:
-                sight = self._look([self._private_python()])
-            if sight["python"] and sight["os"]["id"]:
-                probe = self._probe(sight["python"])
+            if not first_look["python"]:
+                first_look = self._look([self._private_python()])
+            if first_look["python"] and first_look["os"]["id"]:
+                probe = self._probe(first_look["python"])
         except (HerdError, AnsibleError) as error:
             problem, answers = str(error).removeprefix(f"{self.host}: "), not isinstance(error, access.Silence)
-        needs_python = bool(sight and not sight["python"])
-        visit = {"sight": sight, "problem": problem, "answers": answers, "needs_python": needs_python}
+        needs_python = bool(first_look and not first_look["python"])
+        visit = {"sight": first_look, "problem": problem, "answers": answers, "needs_python": needs_python}
         visit["ssh_extra_args"] = self.ssh_extra_args(self.host)
         return {"changed": False, "ansible_facts": {"llamaherd_visit": visit, "llamaherd_probe": probe}}
 
-    def _look(self, pythons: list[str]) -> access.Sight:
+    def _look(self, pythons: list[str]) -> access.FirstLook:
         if problem := next(inventory.connection_problems(self.variables(self.host)), None):
             raise Refusal(problem)
         return access.look(replace(self.remote(self.host), sudo=False), pythons, version(ansible_core))
@@ -54,11 +55,5 @@ class ActionModule(ClusterAction):
             ownership.refuse_strangers(remote)
 
     def _probe(self, python: str) -> Any:
-        arguments = {"data_dir": self.setting(self.host, "llamaherd_data_dir")}
-        if self.host in self.group("controller"):
-            arguments["store_dir"] = self.setting(self.host, "llamaherd_store_dir")
-        task_vars = {**self.task_vars, "ansible_python_interpreter": python}
-        result = self._execute_module("llamaherd.cluster.probe", arguments, task_vars=task_vars)
-        if result.get("failed"):
-            raise HerdError(f"the probe failed: {result.get('msg')} {result.get('module_stderr', '')}".strip())
-        return result["ansible_facts"]["llamaherd_probe"]
+        store_dir = self.setting(self.host, "llamaherd_store_dir") if self.host in self.group("controller") else ""
+        return programs.probe(self.remote(self.host), python, store_dir)

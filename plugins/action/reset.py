@@ -4,14 +4,16 @@ import contextlib
 from itertools import product
 from typing import Any
 
-from ..module_utils.errors import HerdError, Refusal
-from ..plugin_utils import reset, trusted_folders
+from llamaherd.batch.follow import refuse_during_job
+from llamaherd.cluster import reset
+from llamaherd.cluster.preflight import inventory, roster
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.kubernetes.kubectl import Kubectl
+from llamaherd.kubernetes.removal import remove_nodes
+from llamaherd.remote import trusted_folders
+from llamaherd.remote.host import Remote, Unreachable, in_parallel
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.batch.follow import refuse_during_job
-from ..plugin_utils.kubernetes.kubectl import Kubectl
-from ..plugin_utils.kubernetes.removal import remove_nodes
-from ..plugin_utils.preflight import inventory, roster
-from ..plugin_utils.remote import Remote, Unreachable, in_parallel
 
 
 class ActionModule(ClusterAction):

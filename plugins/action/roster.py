@@ -2,26 +2,27 @@
 
 from typing import Any
 
-from ..module_utils.errors import HerdError
+from llamaherd.batch.follow import refuse_during_job
+from llamaherd.cluster.preflight import roster
+from llamaherd.cluster.reset.departed import withdraw
+from llamaherd.errors import HerdError
+from llamaherd.kubernetes.kubectl import Kubectl
+from llamaherd.kubernetes.removal import remove_nodes
+from llamaherd.remote.connections import Connections
+from llamaherd.remote.host import Remote
+from llamaherd.scheduler import reconciler
+from llamaherd.scheduler.deployer import stored_api_key
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.batch.follow import refuse_during_job
-from ..plugin_utils.contacts import Contacts
-from ..plugin_utils.kubernetes.kubectl import Kubectl
-from ..plugin_utils.kubernetes.removal import remove_nodes
-from ..plugin_utils.preflight import roster
-from ..plugin_utils.remote import Remote
-from ..plugin_utils.reset.departed import withdraw
-from ..plugin_utils.serving import converge
-from ..plugin_utils.serving.stage import stored_api_key
 
 
 class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
-        applied, departed = converge.applied_plan(self.state), self.cluster["departed"]
+        applied, departed = reconciler.applied_plan(self.state), self.cluster["departed"]
         is_outdated = applied.get("absent", {}) != self.cluster["absent"]  # only if this run has made no plan
         if is_outdated and not self.check_mode:
             refuse_during_job(self.remote(self.controller))  # which would go on using a paused node
-            self.state.write(converge.RECORD, {**applied, "absent": self.cluster["absent"]})
+            self.state.write(reconciler.RECORD, {**applied, "absent": self.cluster["absent"]})
         if not self.check_mode and self.state.read(roster.ABSENT_RECORD) != (
             note := {"absent": self.cluster["absent"]}
         ):
@@ -42,9 +43,9 @@ class ActionModule(ClusterAction):
     def _withdraw(self, name: str, facts: dict[str, Any]) -> str:
         gone = f"{name} is no longer in the inventory, so the cluster has forgotten it."
         rest = f"To remove all, list it again and run `llamaherd reset --limit {name}`."
-        contacts = Contacts.load(self.cache_dir, newer_than=0)
+        connections = Connections.load(self.cache_dir, newer_than=0)
         try:
-            if not (login := contacts and contacts.last_login(name)):
+            if not (login := connections and connections.last_login(name)):
                 raise HerdError("this control machine has never reached it")
             host = Remote(name, *login, sudo=facts["login"]["user"] != "root")
             was_withdrawn = withdraw(host, self.cluster["hosts"].values(), stored_api_key(self.state) or "")

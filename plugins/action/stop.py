@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from ..module_utils.errors import HerdError
-from ..plugin_utils import trusted_folders
+from llamaherd.errors import HerdError
+from llamaherd.kubernetes import pods
+from llamaherd.kubernetes.kubectl import Kubectl
+from llamaherd.remote import trusted_folders
+from llamaherd.remote.host import Remote, in_parallel
+from llamaherd.scheduler import reconciler
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.kubernetes import pods
-from ..plugin_utils.kubernetes.kubectl import Kubectl
-from ..plugin_utils.remote import Remote, in_parallel
-from ..plugin_utils.serving import converge
 
 _STOP_GATEWAY = """
 if systemctl -q is-active llamaherd-gateway || systemctl -q is-enabled llamaherd-gateway 2>/dev/null; then
@@ -21,7 +22,7 @@ class ActionModule(ClusterAction):
     def execute(self, **_: Any) -> dict[str, Any]:
         self.hold_lock()
         runtime, failures = self.setting(self.controller, "inference_runtime"), []
-        applied = self.state.read(converge.RECORD) or {}
+        applied = self.state.read(reconciler.RECORD) or {}
 
         def stop(remote: Remote) -> bool:
             try:
@@ -37,7 +38,7 @@ class ActionModule(ClusterAction):
         if runtime != "process" and self.controller in self.hosts_in_play:
             changed |= bool(self.remote(self.controller).shell(_STOP_GATEWAY, "check" if self.check_mode else ""))
         if applied and not self.check_mode:
-            self.state.write(converge.RECORD, {**applied, "serving": False})
+            self.state.write(reconciler.RECORD, {**applied, "serving": False})
         if failures:
             raise HerdError("\n".join([*failures, "The other hosts have stopped. Run this again when these are back."]))
         try:

@@ -6,17 +6,17 @@ With `pull`, a list of entries from a command line, those are fetched instead, a
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.gguf_types import ARCHITECTURES
-from ..plugin_utils import catalog
+from llamaherd.models import catalog
+from llamaherd.models.conversion import WRITTEN_DIRECTLY, Converter, Machine
+from llamaherd.models.fetcher import Fetcher
+from llamaherd.models.gguf_types import ARCHITECTURES
+from llamaherd.models.naming import short_name
+from llamaherd.models.origin import PAIR, shown
+from llamaherd.remote.transfer import File
+from llamaherd.scheduler import reconciler
+from llamaherd.scheduler.spec import wanted_as_typed
+
 from ..plugin_utils.action import ClusterAction
-from ..plugin_utils.engine_source import Source, stored_source
-from ..plugin_utils.fetch.conversion import WRITTEN_DIRECTLY, Converter, Machine
-from ..plugin_utils.fetch.fetcher import Fetcher
-from ..plugin_utils.fetch.origin import PAIR, shown
-from ..plugin_utils.naming import short_name
-from ..plugin_utils.serving import converge
-from ..plugin_utils.serving.order import wanted_as_typed
-from ..plugin_utils.transfer import File
 
 
 class ActionModule(ClusterAction):
@@ -32,7 +32,7 @@ class ActionModule(ClusterAction):
             fetcher.start(missing)
         elif not self.check_mode:
             self.hold_lock()  # again, as it does not outlast a laptop's sleep during the builds
-            fetcher.finish(missing, catalog.served_folders(converge.applied_plan(self.state)))
+            fetcher.finish(missing, catalog.served_folders(reconciler.applied_plan(self.state)))
         fetched, to_make = {it.source for it in missing}, {it.origin.convert_to for it in missing} - {""}
         return {
             "changed": bool(missing),
@@ -56,7 +56,7 @@ class ActionModule(ClusterAction):
             converter=Converter([controller, *nodes], self._engine_source, pip_options),
             folder=Path(self.variables(self.controller).get("inventory_dir") or ""),
             progress=lambda text: self.progress(self.controller, text),
-            architectures=None if Source.of(self).location else ARCHITECTURES,
+            architectures=None if self.source.location else ARCHITECTURES,
             check_mode=self.check_mode,
         )
 
@@ -67,4 +67,5 @@ class ActionModule(ClusterAction):
         return Machine(self.remote(name), host["python"], host["memory"]["available"], host["cpu"]["threads"])
 
     def _engine_source(self) -> File:
-        return self.store.file(*stored_source(self))
+        stored = self.source.stored(self.store)
+        return self.store.file(stored.name, stored.size, stored.sha256)

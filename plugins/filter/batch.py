@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from llamaherd.batch.task import job_entry
+
 from ..plugin_utils.action import plain
-from ..plugin_utils.batch.task import job_entry
 
 
 class FilterModule:

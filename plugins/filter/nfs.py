@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..plugin_utils.nfs import export_line, fstab_line
-from ..plugin_utils.settings import defaults
+from llamaherd.cluster.nfs import export_line, fstab_line
+from llamaherd.settings import defaults
 
 
 def setting(hostvars: Any, host: str, name: str) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 from ansible.parsing.dataloader import DataLoader
 from ansible.plugins.inventory import BaseInventoryPlugin
 
-from ..plugin_utils.text import as_utf8
+from llamaherd.text import as_utf8
 
 DOCUMENTATION = """
 name: unicode

@@ -15,13 +15,13 @@ from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import become_loader, connection_loader
 from ansible.utils.display import Display
 
-from ..module_utils.errors import HerdError, Refusal
-from . import lock
-from .preflight.specs import specs
-from .progress import progress_line
-from .remote import KEEP_ALIVE, Remote
-from .settings import defaults
-from .store import Records, Store
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.llama_cpp.source import Source
+from llamaherd.progress import progress_line
+from llamaherd.remote import lock
+from llamaherd.remote.host import KEEP_ALIVE, Remote
+from llamaherd.remote.store import Records, Store
+from llamaherd.settings import defaults, specs
 
 # ssh also asks it whether to trust an unknown host key.
 _ASKPASS = """#!/bin/sh
@@ -111,6 +111,11 @@ class ClusterAction(ActionBase):
         """The control machine's disposable files about this cluster."""
         given = self.setting(self.controller, "inference_contacts_dir")
         return Path(given or f"{self.task_vars['inventory_dir']}/.llamaherd")
+
+    @cached_property
+    def source(self) -> Source:
+        names = ("llama_cpp_source", "llama_cpp_git_url", "llama_cpp_source_sha256")
+        return Source(*(self.setting(self.group("nodes")[0], name) for name in names))
 
     def hold_lock(self) -> None:
         """Keep other runs out until this ansible-playbook ends."""

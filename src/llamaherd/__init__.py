@@ -1,1 +1,1 @@
-"""The llamaherd command line: arguments, output, the Ansible runner and the lab."""
+"""Turn mismatched Linux machines into one llama.cpp service. docs/architecture.md says what is where."""

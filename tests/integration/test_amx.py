@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.build_nodes import node
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds import recipes
+from llamaherd.llama_cpp import recipes
 
 OBJECT = "ggml/src/CMakeFiles/ggml-cpu.dir/ggml-cpu/amx/mmq.cpp.o"
 SIZES = {"BYTE": 1, "WORD": 2, "DWORD": 4, "QWORD": 8, "XMMWORD": 16, "YMMWORD": 32, "ZMMWORD": 64}

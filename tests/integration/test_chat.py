@@ -9,7 +9,7 @@ import pexpect
 import pytest
 from support.serving import eventually
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node import web
+from llamaherd.node import web
 
 CONTEXT = 512
 SPEED = r"[\d.]+ tokens/s, (\d+) of 512 tokens of context"

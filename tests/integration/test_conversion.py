@@ -6,12 +6,12 @@ import sys
 import tarfile
 from pathlib import Path
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf_types import ARCHITECTURES
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.conversion import Converter, Machine
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.fetcher import Fetcher
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
+from llamaherd.models import catalog
+from llamaherd.models.conversion import Converter, Machine
+from llamaherd.models.fetcher import Fetcher
+from llamaherd.models.gguf_types import ARCHITECTURES
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Store
 
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -15,19 +15,19 @@ from support.impostor import impostor
 from support.planned import nodes_of, services_for
 from support.serving import eventually
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
-from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf import read_header
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node import web
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node.service import Home, write_text
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.details import details
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.node_program import node_program
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Request
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner import candidates
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.commands import check_extra_args
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Served
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.transfer import File
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.models import catalog
+from llamaherd.models.details import details
+from llamaherd.models.gguf import read_header
+from llamaherd.node import web
+from llamaherd.node.service import Home, write_text
+from llamaherd.planning.plan import Request
+from llamaherd.planning.planner import candidates
+from llamaherd.remote.host import Remote
+from llamaherd.remote.programs import node_program
+from llamaherd.remote.transfer import File
+from llamaherd.scheduler.commands import check_extra_args
+from llamaherd.scheduler.replica import Served
 
 # What a head is given that is neither a safe default nor a part of its memory plan, or that has no opposite.
 MAY_BE_OVERRIDDEN = {"--batch-size", "--threads-batch", "--flash-attn", "--metrics", "--offline", "--no-log-timestamps"}

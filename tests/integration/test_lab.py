@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
+from llamaherd.errors import Refusal
 from llamaherd.lab import Host, Lab, Link, Spec
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the lab needs root")

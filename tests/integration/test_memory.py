@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 from support import tiny_models
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import describe
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.memory import Footprint
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.units import MIB
+from llamaherd.models.catalog import describe
+from llamaherd.planning.memory import Footprint
+from llamaherd.units import MIB
 
 ROUNDING = 0.03  # the log gives hundredths of a MiB
 

@@ -14,15 +14,15 @@ from support.build_nodes import DEBIAN_12, node, nvidia_card
 from support.miscompiled import CRASH, DO_NOTHING, miscompile
 from support.serving import eventually
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.backends import Backends, Build, Device
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds import devices, toolchain
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.node import Survey
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.rollout import Rollout, is_settled
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.workshop import Workshop
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.engine_source import Source
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.llama_cpp import devices, toolchain
+from llamaherd.llama_cpp.backends import Backends, Build, Device
+from llamaherd.llama_cpp.build_queue import BuildQueue
+from llamaherd.llama_cpp.node import Survey
+from llamaherd.llama_cpp.rollout import Rollout, is_settled
+from llamaherd.llama_cpp.source import Source
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Store
 
 AVX2 = ["avx2", "bmi2", "f16c", "fma"]
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="It writes x86 instructions.")
@@ -78,7 +78,7 @@ class Cluster:
     def up(self, *members):
         source = Source(str(self.folder / "source"))
         self.revision = source.stored(self.store).revision
-        Rollout(Workshop(self.store, source, lambda host, text: None), self.revision).run(list(members))
+        Rollout(BuildQueue(self.store, source, lambda host, text: None), self.revision).run(list(members))
 
     def current(self, name="node1"):
         return self.folder / name / "llama.cpp" / "current"

@@ -1,9 +1,9 @@
 """Nodes as the build code sees them."""
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.backends import Backends, Build, Device, Toolkit
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.node import Node, Survey
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.units import GIB
+from llamaherd.llama_cpp.backends import Backends, Build, Device, Toolkit
+from llamaherd.llama_cpp.node import Node, Survey
+from llamaherd.remote.host import Remote
+from llamaherd.units import GIB
 
 DEBIAN_12 = Survey(compiler=12, cmake=(3, 25), ninja=True, gcc_versions=(12,))
 INSTALLED_CUDA = Toolkit("12.4", "system", "/usr/local/cuda/bin/nvcc", newest_gcc=13)

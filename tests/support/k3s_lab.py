@@ -10,12 +10,12 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node.image import write_archive
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import conda
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.kubectl import Kubectl, is_true, resource
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
+from llamaherd.kubernetes.kubectl import Kubectl, is_true, resource
 from llamaherd.lab import WARM, Image, machine, profile
+from llamaherd.node.image import write_archive
+from llamaherd.remote import conda
+from llamaherd.remote.host import Remote
+from llamaherd.settings import defaults
 
 from .serving import eventually
 

@@ -5,9 +5,9 @@ H200 was recorded on a real machine. The rest is reconstructed from formats that
 
 from dataclasses import dataclass, field
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.probe import disk
-from ansible_collections.llamaherd.cluster.plugins.module_utils.probe.host import probe
-from ansible_collections.llamaherd.cluster.plugins.module_utils.probe.machine import Machine, Output
+from llamaherd.node.probe import disk
+from llamaherd.node.probe.host import probe
+from llamaherd.node.probe.machine import Machine, Output
 
 GIB = 2**30
 DATA_DIR, STORE_DIR = "/var/lib/llamaherd", "/srv/llamaherd"

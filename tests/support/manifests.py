@@ -2,22 +2,22 @@
 
 from types import SimpleNamespace
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.description import describe_job
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.launch import hosts_of
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.volcano import Volcano
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import StoredFile
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.origin import SourceFile
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes import dashboard, eks_instances, volcano
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.eks import Export
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.pods import Needs, Site
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import hardware_file
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Request
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner import candidates
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.cluster import Host
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Allocator, Served
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.services import services_of
+from llamaherd.batch.description import describe_job
+from llamaherd.batch.launch import hosts_of
+from llamaherd.kubernetes import dashboard, eks_instances, volcano
+from llamaherd.kubernetes.eks import Export
+from llamaherd.kubernetes.pods import Needs, Site
+from llamaherd.kubernetes.volcano_job import Volcano
+from llamaherd.models.catalog import StoredFile
+from llamaherd.models.origin import SourceFile
+from llamaherd.planning import hardware_file
+from llamaherd.planning.options import Options
+from llamaherd.planning.plan import Request
+from llamaherd.planning.planner import candidates
+from llamaherd.remote.host import Remote
+from llamaherd.scheduler.cluster import Host
+from llamaherd.scheduler.replica import Allocator, Served
+from llamaherd.scheduler.services import services_of
 
 from .shapes import DENSE_8B
 

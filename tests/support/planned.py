@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import yaml
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import hardware_file
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.cluster import Host
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Allocator
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.services import services_of
+from llamaherd.planning import hardware_file
+from llamaherd.remote.host import Remote
+from llamaherd.scheduler.cluster import Host
+from llamaherd.scheduler.replica import Allocator
+from llamaherd.scheduler.services import services_of
 
 
 def nodes_of(*nodes, **link):

@@ -1,6 +1,6 @@
 """Models that exist only as the figures of a header, for planning without a file."""
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.model import Model
+from llamaherd.models.model import Model
 
 
 def shaped(layers, width, inner, heads, kv_heads, vocabulary, bits=4.9, experts=0, experts_used=0, tied=False):

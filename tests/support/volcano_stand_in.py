@@ -3,8 +3,8 @@
 import json
 import re
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes import volcano
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.kubectl import resource
+from llamaherd.kubernetes import volcano
+from llamaherd.kubernetes.kubectl import resource
 
 from .k3s_lab import add_crd, web_server
 

@@ -5,11 +5,11 @@ import json
 import pytest
 from support.machines import GIB, MACHINES, PC, Parts, card, system
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import backends_cuda
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.backends import Backends
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.backends_choice import Wishes, choose
-from llamaherd.host_report import host_lines
+from llamaherd.cli.host_report import host_lines
+from llamaherd.errors import Refusal
+from llamaherd.llama_cpp import backends_cuda
+from llamaherd.llama_cpp.backends import Backends
+from llamaherd.llama_cpp.backends_choice import Wishes, choose
 
 CUDA, VULKAN, LEFT_OUT = ["cuda", "vulkan"], ["vulkan"], []
 

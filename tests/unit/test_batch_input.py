@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.answers import output_record
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.prompt_files import LONGEST_LINE
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.prompts import preview, read_requests
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.task import Task, job_entry
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import WantedModel
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Served
+from llamaherd.batch.prompt_files import LONGEST_LINE
+from llamaherd.batch.prompts import preview, read_requests
+from llamaherd.batch.task import Task, job_entry
+from llamaherd.errors import Refusal
+from llamaherd.models.catalog import WantedModel
+from llamaherd.node.job.answers import output_record
+from llamaherd.scheduler.replica import Served
 
 PROMPTS = ["Hello, café", "Why; and how?"]
 MODEL = WantedModel("chat", "owner/repo")

@@ -2,14 +2,14 @@ import pytest
 import yaml
 from support.shapes import DENSE_1B, DENSE_8B, DENSE_70B
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.layout import job_layout
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.room import NeedsPause, find_room
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import hardware_file
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.hardware import free_memory
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Request, held_by
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner import candidates
+from llamaherd.batch.capacity import NeedsPause, plan_job
+from llamaherd.batch.layout import job_layout
+from llamaherd.errors import Refusal
+from llamaherd.planning import hardware_file
+from llamaherd.planning.hardware import free_memory
+from llamaherd.planning.options import Options
+from llamaherd.planning.plan import Request, held_by
+from llamaherd.planning.planner import candidates
 
 
 def cluster(**nodes):
@@ -69,7 +69,7 @@ def test_a_model_that_fits_nowhere_is_refused_with_the_shortfall():
 def room(nodes, may_pause):
     service = candidates(request(DENSE_8B, devices=["a"]), nodes)[0]
     served = {"chat": {"replicas": [{"group": group.to_dict()} for group in service]}}
-    layout, pauses, would_pay = find_room(request(DENSE_8B), nodes, 1000, served, may_pause)
+    layout, pauses, would_pay = plan_job(request(DENSE_8B), nodes, 1000, served, may_pause)
     return devices(layout), "pauses" if pauses else "hints" if would_pay else "beside"
 
 

@@ -10,29 +10,29 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.batch import coordinator, shift
-from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.dealer import Dealer
-from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.job import Batch
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node.service import Failure
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.follow import progress_text
+from llamaherd.batch.follow import progress_text
+from llamaherd.node.job import coordinator, work_period
+from llamaherd.node.job.dispatcher import Dispatcher
+from llamaherd.node.job.job import Batch
+from llamaherd.node.service import Failure
 
 
 def simulate(speeds, lengths, predicted=None, slots=8):
     """Each head divides its tokens per second among the prompts that it holds. Returns the end and who answered."""
     heads = [{"slots": slots, "predicted_tps": speed} for speed in predicted or speeds]
-    dealer, now, answered_by = Dealer(heads, enumerate(lengths), len(lengths), 0), 0, {}
-    for hand in dealer.hands:
+    dispatcher, now, answered_by = Dispatcher(heads, enumerate(lengths), len(lengths), 0), 0, {}
+    for hand in dispatcher.hands:
         hand.ready = True
     left = {}
-    while dealer.unanswered:
-        left.update({(head, number): length for head, number, length in dealer.deal(now)})
+    while dispatcher.unanswered:
+        left.update({(head, number): length for head, number, length in dispatcher.dispatch(now)})
         held = Counter(head for head, _ in left)
         assert max(held.values()) <= slots
         rates = {key: speeds[key[0]] / held[key[0]] for key in left}
         head, number = first = min(left, key=lambda key: left[key] / rates[key])
         step = left[first] / rates[first]
         now, left = now + step, {key: tokens - step * rates[key] for key, tokens in left.items() if key != first}
-        if dealer.answered(head, number, lengths[number]):
+        if dispatcher.answered(head, number, lengths[number]):
             assert number not in answered_by
             answered_by[number] = head
     return now, answered_by
@@ -178,7 +178,7 @@ def test_a_prompt_fails_only_if_it_keeps_crashing_a_head_that_comes_back(monkeyp
             raise Failure("the connection was reset")
         return 200, {}
 
-    client = shift.Client({"service": "head", "url": "", "slots": 2}, "key", over)
+    client = work_period.Client({"service": "head", "url": "", "slots": 2}, "key", over)
     monkeypatch.setattr(client, "_post", post)
-    monkeypatch.setattr(shift.web, "ask", lambda _: next(looks) < returns or over.set())
+    monkeypatch.setattr(work_period.web, "ask", lambda _: next(looks) < returns or over.set())
     assert (client.answer("/", {}) or ["unanswered"])[0] == status

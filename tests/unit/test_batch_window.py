@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.batch.window import is_open, normalized
+from llamaherd.node.job.window import is_open, normalized
 
 
 @pytest.mark.parametrize(

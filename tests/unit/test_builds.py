@@ -5,21 +5,15 @@ from functools import reduce
 import pytest
 from support.build_nodes import DEBIAN_12, node, nvidia_card
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.backends import Device, Toolkit
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds import (
-    compiler,
-    devices,
-    pruning,
-    schedule,
-    settings,
-)
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.node import Node, Survey
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.recipes import components, cpu_builds
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.rollout import request
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.units import GIB, MIB
+from llamaherd.errors import Refusal
+from llamaherd.llama_cpp import compiler, devices, pruning, schedule, settings
+from llamaherd.llama_cpp.backends import Device, Toolkit
+from llamaherd.llama_cpp.node import Node, Survey
+from llamaherd.llama_cpp.recipes import components, cpu_builds
+from llamaherd.llama_cpp.rollout import request
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Store
+from llamaherd.units import GIB, MIB
 
 EVERYTHING = {"worker", "server", "cpu", "cuda"}
 

@@ -1,9 +1,9 @@
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import WantedModel, lookup, wanted_models
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
+from llamaherd.errors import Refusal
+from llamaherd.models.catalog import WantedModel, lookup, wanted_models
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Store
 
 ENTRY = {"name": "chat", "source": "starter"}
 

@@ -5,8 +5,7 @@ import sys
 import pytest
 from support import tiny_models
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight.specs import specs
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
+from llamaherd.settings import defaults, specs
 
 HARDWARE = """
 nodes:

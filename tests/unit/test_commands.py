@@ -5,19 +5,19 @@ import pytest
 from support.planned import nodes_of, services_for, value
 from support.shapes import DENSE_8B, DENSE_70B, EXPERTS_30B
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import StoredFile
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import hardware_file
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Request
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner import candidates
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.report import predict
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.cluster import Host
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.commands import check_extra_args
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Served
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.survey import survey
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.units import GIB
+from llamaherd.errors import Refusal
+from llamaherd.models.catalog import StoredFile
+from llamaherd.planning import hardware_file
+from llamaherd.planning.options import Options
+from llamaherd.planning.plan import Request
+from llamaherd.planning.planner import candidates
+from llamaherd.planning.report import predict
+from llamaherd.remote.host import Remote
+from llamaherd.scheduler.cluster import Host
+from llamaherd.scheduler.commands import check_extra_args
+from llamaherd.scheduler.replica import Served
+from llamaherd.scheduler.survey import survey
+from llamaherd.units import GIB
 
 NODES = hardware_file.parse(
     b"""

@@ -6,14 +6,14 @@ import signal
 
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Damaged, HerdError
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node import apply, endings, report
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node.runtimes import Processes
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node.service import Failure, Home
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import conda
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.stage import api_key
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Records
+from llamaherd.errors import Damaged, HerdError
+from llamaherd.node import apply, endings, report
+from llamaherd.node.runtimes import Processes
+from llamaherd.node.service import Failure, Home
+from llamaherd.remote import conda
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Records
+from llamaherd.scheduler.deployer import api_key
 
 SERVICE = {"name": "chat-head-0123456789ab", "role": "head", "files": []}
 

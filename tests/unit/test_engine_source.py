@@ -8,11 +8,11 @@ import threading
 
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import engine_source
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.engine_source import Source
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
+from llamaherd.errors import HerdError
+from llamaherd.llama_cpp import source
+from llamaherd.llama_cpp.source import Source
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Store
 
 SOURCES = ["CMakeLists.txt", "ggml/CMakeLists.txt", "models/ggml-vocab-llama.gguf"]
 
@@ -34,7 +34,7 @@ def tree(tmp_path):
 @pytest.fixture
 def mirror(tmp_path, tree, monkeypatch):
     """A package index on loopback, with the tree nested as in the pinned release: its address and checksum."""
-    archive = tmp_path / "www" / engine_source.PINNED_PACKAGE / engine_source.PINNED_FILE
+    archive = tmp_path / "www" / source.PINNED_PACKAGE / source.PINNED_FILE
     archive.parent.mkdir(parents=True)
     (tree / ".git").write_text("gitdir: ../../.git")
     with tarfile.open(archive, "w:gz") as tar:
@@ -58,10 +58,10 @@ def names(store, source):
 
 
 def test_the_pinned_source_comes_from_pips_index_once(store, mirror, monkeypatch):
-    monkeypatch.setattr(engine_source, "PINNED_SHA256", mirror[1])
+    monkeypatch.setattr(source, "PINNED_SHA256", mirror[1])
     assert names(store, Source()) == SOURCES
     monkeypatch.setenv("PIP_NO_INDEX", "1")
-    assert Source().stored(store).revision == engine_source.PINNED_REVISION
+    assert Source().stored(store).revision == source.PINNED_REVISION
 
 
 def test_a_tampered_release_is_not_stored(store, mirror):

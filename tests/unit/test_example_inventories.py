@@ -6,10 +6,10 @@ from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 
 from ansible_collections.llamaherd.cluster.plugins.plugin_utils.action import typed
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight import inventory
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import ROLES, defaults
+from llamaherd.cluster.preflight import inventory
+from llamaherd.settings import COLLECTION, defaults
 
-EXAMPLES = ROLES.parent / "inventories"
+EXAMPLES = COLLECTION / "inventories"
 
 
 @pytest.mark.parametrize("example", ["jetson", "mixed_gpus"])

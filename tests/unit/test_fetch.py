@@ -12,16 +12,17 @@ import pytest
 from support import tiny_models
 from support.model_server import COMMIT, ModelServer
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
-from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf_types import ARCHITECTURES
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node import seals
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog, transfer
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.conversion import Converter, Machine
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.downloads import Download
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.fetcher import Fetcher
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.source import resolve
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.models import catalog
+from llamaherd.models.conversion import Converter, Machine
+from llamaherd.models.downloads import Download
+from llamaherd.models.fetcher import Fetcher
+from llamaherd.models.gguf_types import ARCHITECTURES
+from llamaherd.models.source import resolve
+from llamaherd.node import seals
+from llamaherd.remote import transfer
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Store
 
 TOKEN = "hf_not_a_real_token"
 

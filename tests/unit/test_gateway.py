@@ -15,9 +15,9 @@ from urllib.parse import quote
 
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node import web
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import gateway, gateway_files
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
+from llamaherd.gateway import files, publishing
+from llamaherd.node import web
+from llamaherd.settings import defaults
 
 KEY = "secret"
 ODD = 'it\'s {{ 7 * 7 }} %h $HOME "a\\b, c" # }'
@@ -56,8 +56,8 @@ class Gateway:
         host, data_dir = {"address": "127.0.0.1", "public": False}, folder / "it's $HOME's données #1"
         (data_dir / "secrets").mkdir(parents=True)
         (data_dir / "secrets" / "api_key").write_text(f"{KEY}\n")
-        listener = gateway.listener("tower", host, settings)
-        text = gateway_files.configuration(plan, {"tower": host}, settings, listener, str(data_dir), {})
+        listener = publishing.listener("tower", host, settings)
+        text = files.configuration(plan, {"tower": host}, settings, listener, str(data_dir), {})
         # Without root there is no changing user or root folder.
         (folder / "gateway.cfg").write_text(re.sub(r"(?m)^  (user|group|chroot|unix-bind) .*", "", text))
         self.process = stack.enter_context(
@@ -94,7 +94,7 @@ class Gateway:
         return self.ask("/v1/chat/completions", json.dumps({"model": model}).encode())[0]
 
     def wait_for_queue(self, length):
-        waiting = rf'_current_queue{{proxy="{gateway_files.backend_name("chat")}".*}} (\d+)'
+        waiting = rf'_current_queue{{proxy="{files.backend_name("chat")}".*}} (\d+)'
         self.wait_until(lambda: sum(map(int, re.findall(waiting, self.ask("/metrics")[1]))) == length)
 
     def wait_until(self, look):
@@ -196,4 +196,4 @@ def test_the_one_healthy_replica_of_many_gets_every_request(tmp_path):
 
 
 def test_a_folders_name_stays_text_in_the_unit():
-    assert '-f "/srv/50%% of $$HOME \\"é\\"/gateway.cfg"\n' in gateway_files.unit('/srv/50% of $HOME "é"')
+    assert '-f "/srv/50%% of $$HOME \\"é\\"/gateway.cfg"\n' in files.unit('/srv/50% of $HOME "é"')

@@ -11,14 +11,14 @@ import pytest
 from support import tiny_models
 from support.planned import nodes_of
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf import MAX_HEADER_BYTES, read_header
-from ansible_collections.llamaherd.cluster.plugins.module_utils.gguf_types import MIXTURES, TENSOR_TYPES
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import WantedModel, describe
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.details import details
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.model import Model
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.report import predict
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.order import request_for
+from llamaherd.errors import Refusal
+from llamaherd.models.catalog import WantedModel, describe
+from llamaherd.models.details import details
+from llamaherd.models.gguf import MAX_HEADER_BYTES, read_header
+from llamaherd.models.gguf_types import MIXTURES, TENSOR_TYPES
+from llamaherd.models.model import Model
+from llamaherd.planning.report import predict
+from llamaherd.scheduler.spec import request_for
 
 ONE_KEY = b"GGUF" + struct.pack("<IQQQ", 3, 0, 1, 1) + b"k"
 

@@ -1,7 +1,7 @@
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.hardware_file import dump, parse
+from llamaherd.errors import Refusal
+from llamaherd.planning.hardware_file import dump, parse
 
 CLEAN = """\
 link: {mbit: 1000, rtt_ms: 0.3}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from llamaherd.first_contact import disks, new_folder
-from llamaherd.first_contact.destination import Destination
-from llamaherd.first_contact.visit import Visit
+from llamaherd.cli.first_contact import disks, new_folder
+from llamaherd.cli.first_contact.destination import Destination
+from llamaherd.cli.first_contact.visit import Visit
+from llamaherd.errors import Refusal
 
 
 @pytest.mark.parametrize(

@@ -12,17 +12,17 @@ from support.k3s_keys import unknown_keys
 from support.machines import MACHINES, PC, PI_4, Parts, system
 from support.model_server import ModelServer
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
-from ansible_collections.llamaherd.cluster.plugins.module_utils.probe.k3s import MARK, POLICY_MODULE, REQUIRED_MODULES
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes import files, membership
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.kubectl import Kubectl
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.release import Release, architecture
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.rollout import Rollout, failure_text
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight.findings import Findings
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight.inventory import check_value
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
+from llamaherd.cluster.preflight.findings import Findings
+from llamaherd.cluster.preflight.inventory import check_value
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.kubernetes import files, membership
+from llamaherd.kubernetes.kubectl import Kubectl
+from llamaherd.kubernetes.release import Release, architecture
+from llamaherd.kubernetes.rollout import Rollout, failure_text
+from llamaherd.node.probe.k3s import MARK, POLICY_MODULE, REQUIRED_MODULES
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Store
+from llamaherd.settings import defaults
 
 MIB = 2**20
 VERSION = "v1.35.7+k3s1"

@@ -17,16 +17,16 @@ from support.model_server import ModelServer
 from support.shapes import DENSE_8B, DENSE_70B, DENSE_405B, shaped
 from support.volcano_stand_in import check_admission
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes import charts, dashboard, device_plugin
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.device_plugin import GpuNode, Sharing
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.handover import obstacle
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.pods import Needs
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import hardware_file
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Request
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner import candidates
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
+from llamaherd.errors import Refusal
+from llamaherd.kubernetes import charts, dashboard, device_plugin
+from llamaherd.kubernetes.device_plugin import GpuNode, Sharing
+from llamaherd.kubernetes.handover import obstacle
+from llamaherd.kubernetes.pods import Needs
+from llamaherd.planning import hardware_file
+from llamaherd.planning.options import Options
+from llamaherd.planning.plan import Request
+from llamaherd.planning.planner import candidates
+from llamaherd.settings import defaults
 
 GPU = "nvidia.com/gpu"
 

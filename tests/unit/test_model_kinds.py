@@ -6,12 +6,12 @@ import pytest
 from support.planned import nodes_of, services_for, value
 from support.shapes import DENSE_1B, DENSE_8B
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import held_by
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner import candidates
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.order import Order
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.units import GIB
+from llamaherd.errors import Refusal
+from llamaherd.models import catalog
+from llamaherd.planning.plan import held_by
+from llamaherd.planning.planner import candidates
+from llamaherd.scheduler.spec import ModelSpec
+from llamaherd.units import GIB
 
 FILES = [catalog.StoredFile(f"models/1/{name}.gguf", 1, "") for name in ("model", "mmproj")]
 BOARDS = nodes_of(*({"name": name, "memory_gib": 8, "memory_gb_per_s": 17} for name in ("a", "b")))
@@ -27,7 +27,7 @@ SEEING = having(DENSE_8B, {"projector.weight_bytes": 2 * GIB})
 def order(model, **entry):
     (wanted,) = catalog.wanted_models([{"name": "chat", "source": "a/b", **entry}])
     stored = catalog.StoredModel("a/b", FILES[: 2 if model.kind == "vision" else 1], model)
-    return Order.of(wanted, {catalog.source_key("a/b"): stored}, has_gateway=True)
+    return ModelSpec.of(wanted, {catalog.source_key("a/b"): stored}, has_gateway=True)
 
 
 def tower(card_gib):

@@ -4,9 +4,9 @@ import pytest
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
-from llamaherd.folder import Folder
-from llamaherd.models_file import ModelsFile, entry_for
+from llamaherd.cli.models_file import ModelsFile, entry_for
+from llamaherd.cluster.folder import Folder
+from llamaherd.errors import HerdError, Refusal
 
 LISTED = """\
 # Ours

@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.nfs import export_line, fstab_line
+from llamaherd.cluster.nfs import export_line, fstab_line
 
 
 def test_each_client_is_named_once_and_may_only_read():

@@ -7,14 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node import apply, report
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node.service import Home
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog, lock, ownership, reset, trusted_folders
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.builds.recipes import COMPONENT_NAMES
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.reset.departed import withdraw
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
+from llamaherd.cluster import reset
+from llamaherd.cluster.reset.departed import withdraw
+from llamaherd.errors import Refusal
+from llamaherd.llama_cpp.recipes import COMPONENT_NAMES
+from llamaherd.models import catalog
+from llamaherd.node import apply, report
+from llamaherd.node.service import Home
+from llamaherd.remote import lock, ownership, trusted_folders
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Store
 
 SHORT, LONG, RECORD = "0123456789ab", "0123456789abcdef", '{\n "format": 1\n}'
 # As the first release wrote them.

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from llamaherd.piped import whole_prompt
+from llamaherd.cli.piped import whole_prompt
+from llamaherd.errors import Refusal
 
 
 @pytest.fixture

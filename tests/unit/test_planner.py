@@ -7,19 +7,12 @@ from hypothesis import strategies as st
 from support.planned import nodes_of as cluster
 from support.shapes import DENSE_1B, DENSE_8B, DENSE_70B, DENSE_405B, EXPERTS_30B
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.hardware import after_holding, free_memory
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import (
-    Group,
-    Request,
-    context_for,
-    describe,
-    held_by,
-    total_tps,
-)
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner import best_single, candidates
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.report import predict
+from llamaherd.errors import Refusal
+from llamaherd.planning.hardware import after_holding, free_memory
+from llamaherd.planning.options import Options
+from llamaherd.planning.plan import Group, Request, context_for, describe, held_by, total_tps
+from llamaherd.planning.planner import best_single, candidates
+from llamaherd.planning.report import predict
 
 
 def node(name, memory, speed, *gpus, **more):

@@ -8,9 +8,9 @@ import pytest
 from support.machines import DATA_DIR, MACHINES, Parts
 from support.sensors import AMD_HWMON, STAND_INS, amd_sensors, nvidia_sensors, orin_nano
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.module_utils.probe.power import UNIT
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.power import decision, scripts
+from llamaherd.cluster.power import decision, scripts
+from llamaherd.errors import Refusal
+from llamaherd.node.probe.power import UNIT
 
 RADEON = MACHINES["r9-390"] + amd_sensors()
 

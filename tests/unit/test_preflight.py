@@ -5,10 +5,10 @@ import itertools
 import pytest
 from support.machines import MACHINES, PC, PI_4, Parts, network, system
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight.findings import Findings
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight.review import Member, Review
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
-from llamaherd.host_report import host_lines
+from llamaherd.cli.host_report import host_lines
+from llamaherd.cluster.preflight.findings import Findings
+from llamaherd.cluster.preflight.review import Member, Review
+from llamaherd.settings import defaults
 
 CONTAINER = Parts({"/run/systemd/container": "podman"})
 
@@ -25,9 +25,9 @@ def member(tmp_path):
         number = next(numbers)
         machine = machine if "ip " in machine.commands else machine + wired(f"10.0.0.{number}")
         probe = machine.probe(tmp_path / str(number))
-        sight = {"os": probe["os"], "python": "python3", "login": {}, "ssh_client": "", "ssh_address": ssh_address}
+        first_look = {"os": probe["os"], "python": "python3", "login": {}, "ssh_client": "", "ssh_address": ssh_address}
         is_node = name != "boss" if is_node is None else is_node
-        return Member(name, name == "boss", is_node, defaults() | settings, ssh_host, True, sight, probe)
+        return Member(name, name == "boss", is_node, defaults() | settings, ssh_host, True, first_look, probe)
 
     return make
 

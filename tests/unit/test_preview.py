@@ -5,11 +5,11 @@ from support import tiny_models
 from support.model_server import COMMIT, ModelServer
 from support.planned import nodes_of
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.fetch.source import resolve
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Request
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preview import preview
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.units import GIB
+from llamaherd.models import catalog
+from llamaherd.models.source import resolve
+from llamaherd.planning.plan import Request
+from llamaherd.scheduler.preview import preview
+from llamaherd.units import GIB
 
 SIZES = {"m-Q2_K.gguf": 3, "m-Q4_K_M.gguf": 5, "m-UD-Q4_K_M.gguf": 6, "Q8_0/m-Q8_0-00001-of-00002.gguf": 5}
 SIZES |= {"Q8_0/m-Q8_0-00002-of-00002.gguf": 5, "m-Q6_K-00001-of-00002.gguf": 1}

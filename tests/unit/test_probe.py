@@ -16,8 +16,8 @@ from support.machines import (
     x86,
 )
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.probe.host import probe
-from ansible_collections.llamaherd.cluster.plugins.module_utils.probe.machine import Machine, Output
+from llamaherd.node.probe.host import probe
+from llamaherd.node.probe.machine import Machine, Output
 
 BIG = system(memory_gib=64) + x86(16)
 

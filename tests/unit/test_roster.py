@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight.roster import Roster
+from llamaherd.cluster.preflight.roster import Roster
 
 EVERYONE = ["boss", "a", "b"]
 

@@ -6,9 +6,9 @@ import pytest
 from support.machines import GIB, MACHINES, PC, Parts
 from support.sensors import amd_sensors, folder, nvidia_sensors, orin_nano, rails, thermal
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.probe.machine import Output
-from ansible_collections.llamaherd.cluster.plugins.module_utils.sensors import host
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.watch import by_device
+from llamaherd.cluster.watch import by_device
+from llamaherd.node.probe.machine import Output
+from llamaherd.node.sensors import host
 
 PMIC = """ 3V3_SYS_A current(1)=0.50000000A
   VDD_CORE_A current(7)=5.00000000A

@@ -11,16 +11,16 @@ from support.sensors import nvidia_sensors, orin_nano
 from support.serving import eventually
 from support.shapes import DENSE_8B, DENSE_70B, EXPERTS_30B
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.backends_choice import Wishes, choose
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.node_program import node_program
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning import hardware_file
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Group, Request
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.report import predict
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.energy import counted
-from llamaherd.limits import cluster_limits, limits
-from llamaherd.monitor import Monitor
+from llamaherd.cli.limits import cluster_limits, limits
+from llamaherd.cli.monitor import Monitor
+from llamaherd.llama_cpp.backends_choice import Wishes, choose
+from llamaherd.planning import hardware_file
+from llamaherd.planning.options import Options
+from llamaherd.planning.plan import Group, Request
+from llamaherd.planning.report import predict
+from llamaherd.remote.host import Remote
+from llamaherd.remote.programs import node_program
+from llamaherd.scheduler.energy import counted
 
 SCROLLING = """
 from ansible_collections.llamaherd.cluster.plugins.module_utils.sensors.reading import Reading

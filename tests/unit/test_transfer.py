@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 from support.planned import cluster_of
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.catalog import StoredFile
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.cluster import Host
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.stage import Stage
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Records, Store
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.transfer import File, NoRoom, copy
+from llamaherd.errors import HerdError
+from llamaherd.models.catalog import StoredFile
+from llamaherd.remote.host import Remote
+from llamaherd.remote.store import Records, Store
+from llamaherd.remote.transfer import DiskFull, File, copy
+from llamaherd.scheduler.cluster import Host
+from llamaherd.scheduler.deployer import Deployer
 
 CONTENT = bytes(range(256)) * 9000
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -53,18 +53,18 @@ def test_a_damaged_copy_never_gets_the_final_name(source, target):
 
 
 def test_too_small_a_disk_is_found_out_first(source, target):
-    with pytest.raises(NoRoom, match=r"needs .* GiB"):
+    with pytest.raises(DiskFull, match=r"needs .* GiB"):
         copy(File(source.host, source.path, 2**60, SHA256), Remote("node"), str(target))
 
 
 @pytest.mark.parametrize("has_room", [True, False])
-def test_a_head_copies_its_model_from_nfs_or_without_room_reads_it_there(tmp_path, has_room):
+def test_a_head_copies_its_model_from_nfs_or_without_room_reads_it_there(tmp_path, has_space):
     (tmp_path / "mount/models/1").mkdir(parents=True)
     (tmp_path / "mount/models/1/model.gguf").write_bytes(b"weights")
-    file = StoredFile("models/1/model.gguf", 7 if has_room else 2**60, hashlib.sha256(b"weights").hexdigest())
+    file = StoredFile("models/1/model.gguf", 7 if has_space else 2**60, hashlib.sha256(b"weights").hexdigest())
     cluster = cluster_of([])
     cluster.store, cluster.state = Store(Remote("controller"), "/nowhere"), Records(Remote("controller"), str(tmp_path))
     head = Host(Remote("head", data_dir=str(tmp_path / "data")), {}, {}, mount_dir=str(tmp_path / "mount"))
-    (path,) = Stage(cluster, {})._bring(head, [file], in_store=True)
-    assert Path(path) == tmp_path / ("data/copies" if has_room else "mount") / file.name
+    (path,) = Deployer(cluster, {})._bring(head, [file], in_store=True)
+    assert Path(path) == tmp_path / ("data/copies" if has_space else "mount") / file.name
     assert Path(path).read_bytes() == b"weights"

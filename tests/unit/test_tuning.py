@@ -4,12 +4,12 @@ import pytest
 from support.planned import cluster_of, nodes_of
 from support.shapes import DENSE_8B
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.options import Options
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.plan import Request
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.planning.planner import candidates
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.measure import agrees
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.replica import Allocator, Served
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.serving.tune import Tuning, untried_choice
+from llamaherd.planning.options import Options
+from llamaherd.planning.plan import Request
+from llamaherd.planning.planner import candidates
+from llamaherd.scheduler.measure import agrees
+from llamaherd.scheduler.replica import Allocator, Served
+from llamaherd.scheduler.tune import Tuning, untried_choice
 
 NODES = nodes_of(*({"name": name, "memory_gib": 8, "memory_gb_per_s": 17} for name in "ab"))
 REQUEST = Request("chat", DENSE_8B, 4096, options=Options(forbid=("speculation",)))
@@ -45,8 +45,8 @@ class ScriptedStage:
 
 @pytest.mark.parametrize(("tensor_says", "chosen"), [("a", "tensor"), ("z", "none")])
 def test_a_faster_tensor_split_is_kept_only_if_its_output_agrees(tensor_says, chosen):
-    stage = ScriptedStage(tensor_says)
-    tuning = Tuning(stage, Allocator(stage.cluster, []), [], Served("chat", 4096, []), REQUEST, deadline=math.inf)
+    deployer = ScriptedStage(tensor_says)
+    tuning = Tuning(deployer, Allocator(deployer.cluster, []), [], Served("chat", 4096, []), REQUEST, deadline=math.inf)
     assert tuning.choose(NODES, candidates(REQUEST, NODES))[0].split == chosen
 
 

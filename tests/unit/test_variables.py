@@ -4,9 +4,9 @@ import sys
 import pytest
 from support.one_machine import CHECKOUT
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.preflight import inventory
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
+from llamaherd.cluster.preflight import inventory
+from llamaherd.errors import Refusal
+from llamaherd.settings import defaults
 
 SHORTEST_BY_PREFIX = {name.partition("_")[0]: name for name in sorted(defaults(), key=len, reverse=True)}
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError
+from llamaherd.errors import HerdError
 
 from .machine import podman, run
 from .network import Network, devices

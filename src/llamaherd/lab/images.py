@@ -4,7 +4,8 @@ import hashlib
 import shlex
 from pathlib import Path
 
-from ..output import note
+from llamaherd.cli.output import note
+
 from .machine import cache, install, lock, podman, run
 from .spec import Image
 

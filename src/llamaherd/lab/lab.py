@@ -10,13 +10,13 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.remote import Remote, Unreachable, in_parallel
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
+from llamaherd.cli.output import note
+from llamaherd.cli.runner import Runner
+from llamaherd.cluster.folder import Folder
+from llamaherd.errors import HerdError, Refusal
+from llamaherd.remote.host import Remote, Unreachable, in_parallel
+from llamaherd.settings import defaults
 
-from ..folder import Folder
-from ..output import note
-from ..runner import Runner
 from . import cluster_folder, containers, delay, machine, network, vms
 from .spec import WARM, Host, Spec
 

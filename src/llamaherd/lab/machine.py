@@ -11,10 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError, Refusal
-
-from ..folder import user_cache
-from ..output import note
+from llamaherd.cli.output import note
+from llamaherd.cluster.folder import user_cache
+from llamaherd.errors import HerdError, Refusal
 
 HOST_CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 _PIP_SETTINGS = ("index-url", "find-links", "constraint", "trusted-host", "default-timeout")

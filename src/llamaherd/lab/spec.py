@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import Refusal
+from llamaherd.errors import Refusal
 
 # The 1.7B test model needs about 1830 MiB on one node (Q4_0, context 4096).
 TIGHT_MEMORY_MIB = 1700

@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 from support.one_machine import CHECKOUT
 from support.serving import QUESTION, answer, eventually
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.node import web
+from llamaherd.node import web
 
 NAME = 'Zoë\'s "chat" $HOME'
 

@@ -7,7 +7,7 @@ from support import k3s_lab, volcano_stand_in
 from support.jobs import Job, assert_each_answered_once, await_answers, await_line, faraway_clock, write_prompts
 from support.serving import answer, eventually
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.batch.volcano import KIND
+from llamaherd.kubernetes.volcano_job import KIND
 
 OURS = ("--namespace=llamaherd", "--selector=llamaherd/part=batch")
 PROMPTS = 200

@@ -13,8 +13,8 @@ import yaml
 from support import k3s_lab
 from support.serving import answer, eventually, json_of
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.files import fence
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.kubectl import is_true, resource
+from llamaherd.kubernetes.files import fence
+from llamaherd.kubernetes.kubectl import is_true, resource
 
 HOSTS = ("controller", "node1", "node2")
 CONNECT = """import socket, sys

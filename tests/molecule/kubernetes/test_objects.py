@@ -10,19 +10,14 @@ from support.manifests import CHARTS, eks_export, gpu_deployments, gpu_job
 from support.serving import eventually, json_of
 from support.shapes import DENSE_8B, DENSE_405B
 
-from ansible_collections.llamaherd.cluster.plugins.module_utils.errors import HerdError
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes import (
-    dashboard,
-    device_plugin,
-    pods,
-    volcano,
-)
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.device_plugin import GpuNode, Sharing
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.kubernetes.kubectl import is_true, resource
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.settings import defaults
-from llamaherd.folder import Folder
-from llamaherd.tunnel import close_tunnels
-from llamaherd.view import View
+from llamaherd.cli.tunnel import close_tunnels
+from llamaherd.cli.view import View
+from llamaherd.cluster.folder import Folder
+from llamaherd.errors import HerdError
+from llamaherd.kubernetes import dashboard, device_plugin, pods, volcano
+from llamaherd.kubernetes.device_plugin import GpuNode, Sharing
+from llamaherd.kubernetes.kubectl import is_true, resource
+from llamaherd.settings import defaults
 
 NO_IMAGE = "localhost/absent:1"
 GPU_NODES = ["node1", "node2"]

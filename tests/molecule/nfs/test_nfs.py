@@ -6,8 +6,8 @@ import shlex
 
 import pytest
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import catalog
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.store import Store
+from llamaherd.models import catalog
+from llamaherd.remote.store import Store
 
 STORE = "/srv/the store"
 MOUNT = "/mnt/herd-store mount"

@@ -2,8 +2,8 @@
 
 import platform
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils import conda
 from llamaherd.lab import WARM, Host, Image, Spec
+from llamaherd.remote import conda
 
 SPEC = Spec(
     [

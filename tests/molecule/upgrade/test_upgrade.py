@@ -12,7 +12,7 @@ from support.jobs import Job, assert_each_answered_once, await_answers, write_pr
 from support.one_machine import CHECKOUT
 from support.serving import answer, json_of
 
-from llamaherd.folder import user_cache
+from llamaherd.cluster.folder import user_cache
 
 RELEASE = "33609dd"
 SECOND_SOURCE = SOURCE.replace("Q8_0", "Q4_0")

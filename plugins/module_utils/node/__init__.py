@@ -1,1 +1,0 @@
-"""llamaherd-node: runs one host's share of a plan. It ships as a zip application and imports only from itself."""

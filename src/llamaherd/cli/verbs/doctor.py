@@ -1,0 +1,54 @@
+import contextlib
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from llamaherd.cli.options import AskBecomePass, AskVaultPass, Inventory, Json
+
+if TYPE_CHECKING:
+    from llamaherd.cluster.folder import Folder
+
+
+def doctor(
+    inventory: Inventory = None,
+    as_json: Json = False,
+    ask_become_pass: AskBecomePass = False,
+    ask_vault_pass: AskVaultPass = False,
+) -> None:
+    """Show what each host is, what will be built for it, and what would stop `up`. Changes nothing."""
+    from llamaherd.cli.host_report import host_lines
+    from llamaherd.cli.limits import cluster_limits
+    from llamaherd.cli.output import print_json, say
+    from llamaherd.cli.runner import Runner
+    from llamaherd.cluster.folder import Folder
+    from llamaherd.cluster.preflight.findings import refusal_text
+
+    folder = Folder.find(inventory)
+    outcome = Runner(folder, ask_become_pass, ask_vault_pass).run("doctor", tolerate_refusal=True)
+    cluster, problems = outcome.value("ansible_facts")["llamaherd_cluster"], outcome.value("problems")
+    limits = cluster_limits(cluster, _served_models(folder))
+    if as_json:
+        print_json(
+            {"ready": not problems, "problems": problems, "notices": outcome.warnings, "limits": limits, **cluster}
+        )
+    else:
+        for name in cluster["hosts"]:
+            heading, *details = host_lines(cluster, name)
+            say(heading, "bold")
+            say("\n".join([*details, ""]))
+        if limits:
+            say("What limits speed", "bold")
+            say("\n".join([*(f"  {text}" for text in limits), ""]))
+        say(refusal_text(problems) if problems else "Nothing would stop `up`.", "red" if problems else "green")
+    if problems:
+        raise typer.Exit(2)
+
+
+def _served_models(folder: "Folder") -> dict[str, Any]:
+    """The applied plan's, if it can be read without another playbook."""
+    from llamaherd.cli.view import View, cached_connections
+    from llamaherd.errors import HerdError
+
+    with contextlib.suppress(HerdError):  # the report says why the controller does not answer
+        return View(folder).models if cached_connections(folder) else {}
+    return {}

@@ -1,0 +1,1 @@
+"""Where a model comes from, what its header says, and how the store keeps it."""

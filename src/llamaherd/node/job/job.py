@@ -1,0 +1,148 @@
+"""One launch of a batch, as every launcher and rank knows it, and where its files live."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict
+
+from llamaherd.node.service import Home, Service, read_json
+
+SSH_PORT, DAEMON_PORT = 18400, 18401
+RANK_PORTS = range(18402, 18410)
+NAME = "job-ranks"  # of the sandbox that holds all of a host's share
+
+
+class Rank(TypedDict):
+    host: str
+    address: str
+    interface: str
+    data_dir: str
+    services: list[Service]
+
+
+class Head(TypedDict):
+    name: str  # for people: the devices of its group
+    rank: int
+    service: str
+    url: str
+    slots: int
+    predicted_tps: float  # with all slots busy
+
+
+class Job(TypedDict):
+    host: str  # whose copy this is
+    batch: str
+    prompts: int
+    mpi: str  # the folder of Open MPI within a data folder; empty on one machine alone
+    pauses_service: bool
+    window: str  # the hours of work by the controller's clock; empty for all
+    in_pods: bool
+    ranks: list[Rank]  # the first is on the controller and runs no service
+    heads: list[Head]
+
+
+def own_rank(job: Job) -> Rank:
+    return next(rank for rank in job["ranks"] if rank["host"] == job["host"])
+
+
+def services_on(job: Job, host: str) -> list[Service]:
+    return [service for rank in job["ranks"] if rank["host"] == host for service in rank["services"]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A file of prompts on the controller, and what has come of it. It outlasts any number of launches."""
+
+    path: Path
+
+    @property
+    def requests(self) -> Path:
+        return self.path / "requests.jsonl"
+
+    @property
+    def work(self) -> Path:
+        """The only part that a job may write to."""
+        return self.path / "work"
+
+    @property
+    def database(self) -> Path:
+        return self.work / "answers.sqlite"
+
+    @property
+    def answers(self) -> Path:
+        return self.work / "answers.jsonl"
+
+    @property
+    def progress_file(self) -> Path:
+        return self.work / "progress.json"
+
+    @property
+    def stop_file(self) -> Path:
+        return self.work / "stop"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.work / "lock"
+
+    def is_running(self) -> bool:
+        """A lock, unlike a process number, means the same inside and outside a pod, and dies with its holder."""
+        try:
+            with self.lock_file.open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def progress(self) -> dict[str, Any]:
+        return read_json(self.progress_file)
+
+    def report(self, **progress: Any) -> None:
+        # Not synced: it is written every second, perhaps to an SD card, and a new launch makes it again.
+        draft = self.progress_file.with_suffix(".new")
+        draft.write_text(json.dumps(progress))
+        draft.replace(self.progress_file)
+
+
+@dataclass(frozen=True)
+class Places:
+    """A job's files within a host's data folder."""
+
+    data_dir: Path
+
+    @property
+    def program(self) -> Path:
+        return self.data_dir / "bin" / "llamaherd-job"
+
+    @property
+    def home(self) -> Home:
+        """A data folder of the job's own, so that its services and its key are apart from those being served."""
+        return Home(self.data_dir / "job")
+
+    @property
+    def job_file(self) -> Path:
+        return self.home.path / "job.json"
+
+    @property
+    def pause_socket(self) -> Path:
+        return self.home.path / "room"
+
+    @property
+    def pod_socket(self) -> Path:
+        return self.home.run_dir(NAME) / "pod"
+
+    @property
+    def zone_file(self) -> Path:
+        """A copy of the host's time zone, which a pod does not have."""
+        return self.home.path / "localtime"
+
+    @property
+    def batches(self) -> Path:
+        return self.data_dir / "batches"
+
+    def batch(self, name: str) -> Batch:
+        return Batch(self.batches / name)
