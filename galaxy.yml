@@ -7,4 +7,4 @@ readme: README.md
 authors: [llamaherd]
 license_file: LICENSE
 tags: [infrastructure, linux]
-build_ignore: [".*", "*.tar.gz", ansible.cfg, benchmarks, dist, pyproject.toml, scripts, site.yml, src, tests]
+build_ignore: [".*", "*__pycache__", "*.tar.gz", ansible.cfg, benchmarks, dist, pyproject.toml, scripts, site.yml, src/ansible_collections, tests]

@@ -7,12 +7,14 @@
   vars:
     ansible_pipelining: true
   tasks:
+    - name: Read the variables
+      ansible.builtin.import_role: {name: llamaherd.cluster.preflight, tasks_from: variables}
+
     - name: Find the dashboard and make a token
-      llamaherd.cluster.add_on:
-        name: dashboard_login
+      llamaherd.cluster.dashboard_login:
         minutes: "{{ __login_minutes | default(60) | int }}"
       run_once: true
 
     - name: Cache the connection settings
-      llamaherd.cluster.contacts:
+      llamaherd.cluster.cache_connections:
       run_once: true

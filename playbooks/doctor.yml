@@ -7,11 +7,11 @@
   any_errors_fatal: true
   vars:
     ansible_pipelining: true
+    __llamaherd_whole: true
+    __llamaherd_thorough: true
   tasks:
-    - name: Look at the host
-      llamaherd.cluster.probe:
+    - name: Read the variables
+      ansible.builtin.import_role: {name: llamaherd.cluster.preflight, tasks_from: variables}
 
     - name: Check the inventory and the hosts
-      llamaherd.cluster.preflight:
-        always_describe: true
-      run_once: true # noqa: run-once[task]
+      ansible.builtin.import_role: {name: llamaherd.cluster.preflight, tasks_from: check}

@@ -7,6 +7,9 @@
   vars:
     ansible_pipelining: true
   tasks:
+    - name: Read the variables
+      ansible.builtin.import_role: {name: llamaherd.cluster.preflight, tasks_from: variables}
+
     - name: Stop the gateway and every head and worker
       llamaherd.cluster.stop:
       run_once: true

@@ -6,31 +6,24 @@
   any_errors_fatal: true
   vars:
     ansible_pipelining: true
+    __llamaherd_pull: "{{ pull_entries }}"
   roles:
     - llamaherd.cluster.preflight
   tasks:
-    - name: Check the models and start their downloads
-      llamaherd.cluster.store_models:
-        pull: "{{ pull_entries }}"
-        step: start
-      run_once: true
-      register: __pull_started
+    - name: Start the downloads
+      ansible.builtin.import_role: {name: llamaherd.cluster.model, tasks_from: start}
 
     - name: Install what converting needs
-      ansible.builtin.include_role: {name: llamaherd.cluster.common}
-      when: __pull_started.converts and inference_runtime | default('systemd') != 'process'
+      ansible.builtin.import_role: {name: llamaherd.cluster.common, tasks_from: install}
+      when: __model_started.converts
 
     - name: Build llama.cpp to quantize with
-      ansible.builtin.include_role: {name: llamaherd.cluster.llama_cpp}
-      when: __pull_started.lacks_quantizer
+      ansible.builtin.import_role: {name: llamaherd.cluster.llama_cpp, tasks_from: install}
+      when: __model_started.lacks_quantizer
 
-    - name: Wait for the downloads, convert and store the models
-      llamaherd.cluster.store_models:
-        pull: "{{ pull_entries }}"
-        step: finish
-      run_once: true
-      when: __pull_started.pulled | selectattr("fetched") is any
+    - name: Store the models
+      ansible.builtin.import_role: {name: llamaherd.cluster.model, tasks_from: finish}
 
     - name: Cache the connection settings
-      llamaherd.cluster.contacts:
+      llamaherd.cluster.cache_connections:
       run_once: true

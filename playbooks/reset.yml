@@ -5,6 +5,9 @@
   become: true
   any_errors_fatal: true
   tasks:
+    - name: Read the variables
+      ansible.builtin.import_role: {name: llamaherd.cluster.preflight, tasks_from: variables}
+
     - name: Stop the processes of one machine alone
       llamaherd.cluster.stop:
       run_once: true

@@ -12,38 +12,51 @@
     __llamaherd_runs_job: "{{ inference_mode | default('rpc') == 'mpi' }}"
     # A job neither needs k3s nor waits for it.
     __llamaherd_has_k3s: "{{ ansible_facts.llamaherd_cluster.k3s.servers | length > 0 and not __llamaherd_runs_job }}"
-  # Preflight checks every role's variables at once, so the roles need not repeat that for each host.
+    __llamaherd_whole: true
+  # A role's main.yml first checks the cluster and installs what it needs. Here that is done once for all of them.
   tasks:
-    - name: Check a job's files and nodes
-      ansible.builtin.import_role: {name: llamaherd.cluster.inference, tasks_from: job_begin}
-      tags: [inference]
-      when: __llamaherd_runs_job
-    - name: Check the inventory and the hosts
-      ansible.builtin.import_role: {name: llamaherd.cluster.preflight, rolespec_validate: false}
+    - name: Read the variables
+      ansible.builtin.import_role: {name: llamaherd.cluster.preflight, tasks_from: variables}
       tags: [always, preflight]
+
+    - name: Check a job's files and nodes
+      when: __llamaherd_runs_job
+      tags: [inference]
+      block:
+        - name: Read its prompts
+          ansible.builtin.import_role: {name: llamaherd.cluster.inference, tasks_from: job_begin}
+
+        - name: End here if its output holds the answers already
+          ansible.builtin.meta: end_play
+          when: __inference_job.is_done
+
+    - name: Check the inventory and the hosts
+      ansible.builtin.import_role: {name: llamaherd.cluster.preflight, tasks_from: hosts}
+      tags: [always, preflight]
+
     - name: Check that the models would fit
       ansible.builtin.import_role: {name: llamaherd.cluster.inference, tasks_from: check}
       tags: [inference]
     - name: Set power caps and modes
-      ansible.builtin.import_role: {name: llamaherd.cluster.power, rolespec_validate: false}
+      ansible.builtin.import_role: {name: llamaherd.cluster.power, tasks_from: install}
       tags: [power]
     - name: Prepare the hosts
       when: __llamaherd_manages_hosts
       block:
         - name: Install packages and the service's user
-          ansible.builtin.import_role: {name: llamaherd.cluster.common, rolespec_validate: false}
-          tags: [common]
+          ansible.builtin.import_role: {name: llamaherd.cluster.common, tasks_from: install}
+          tags: [common, model, llama_cpp]
         - name: Export the store
-          ansible.builtin.import_role: {name: llamaherd.cluster.nfs_server, rolespec_validate: false}
+          ansible.builtin.import_role: {name: llamaherd.cluster.nfs_server, tasks_from: install}
           tags: [nfs_server]
         - name: Mount the store
-          ansible.builtin.import_role: {name: llamaherd.cluster.nfs_client, rolespec_validate: false}
+          ansible.builtin.import_role: {name: llamaherd.cluster.nfs_client, tasks_from: install}
           tags: [nfs_client]
     - name: Start fetching the models
-      ansible.builtin.import_role: {name: llamaherd.cluster.model, rolespec_validate: false}
+      ansible.builtin.import_role: {name: llamaherd.cluster.model, tasks_from: start}
       tags: [model]
     - name: Build llama.cpp meanwhile
-      ansible.builtin.import_role: {name: llamaherd.cluster.llama_cpp, rolespec_validate: false}
+      ansible.builtin.import_role: {name: llamaherd.cluster.llama_cpp, tasks_from: install}
       tags: [llama_cpp]
     - name: Finish storing the models
       ansible.builtin.import_role: {name: llamaherd.cluster.model, tasks_from: finish}
@@ -65,17 +78,17 @@
         - not __llamaherd_runs_job
       block:
         - name: Run k3s
-          ansible.builtin.include_role: {name: llamaherd.cluster.k3s}
+          ansible.builtin.include_role: {name: llamaherd.cluster.k3s, tasks_from: install}
       rescue: *carry_on
     - name: Offer the GPUs to pods
       tags: [nvidia_device_plugin]
       when: __llamaherd_has_k3s
       block:
         - name: Run NVIDIA's device plugin
-          ansible.builtin.include_role: {name: llamaherd.cluster.nvidia_device_plugin}
+          ansible.builtin.include_role: {name: llamaherd.cluster.nvidia_device_plugin, tasks_from: install}
       rescue: *carry_on
     - name: Serve the models
-      ansible.builtin.import_role: {name: llamaherd.cluster.inference, rolespec_validate: false}
+      ansible.builtin.import_role: {name: llamaherd.cluster.inference, tasks_from: serve}
       tags: [inference]
     - name: Hand the services to the chosen runtime
       tags: [inference]
@@ -85,7 +98,7 @@
           ansible.builtin.import_role: {name: llamaherd.cluster.inference, tasks_from: pods}
       rescue: *carry_on
     - name: Open the endpoint
-      ansible.builtin.import_role: {name: llamaherd.cluster.gateway, rolespec_validate: false}
+      ansible.builtin.import_role: {name: llamaherd.cluster.gateway, tasks_from: install}
       tags: [gateway]
       when: __llamaherd_manages_hosts and not __llamaherd_runs_job
     - name: Note who is absent, and forget the hosts that have left
@@ -98,17 +111,20 @@
       when: __llamaherd_has_k3s
       block:
         - name: Run the dashboard
-          ansible.builtin.include_role: {name: llamaherd.cluster.dashboard}
+          ansible.builtin.include_role: {name: llamaherd.cluster.dashboard, tasks_from: install}
       rescue: *carry_on
     - name: Add the scheduler for MPI jobs
       tags: [volcano]
       when: __llamaherd_has_k3s
       block:
         - name: Run Volcano
-          ansible.builtin.include_role: {name: llamaherd.cluster.volcano}
+          ansible.builtin.include_role: {name: llamaherd.cluster.volcano, tasks_from: install}
       rescue: *carry_on
     - name: Fail if a part of Kubernetes did
-      llamaherd.cluster.add_on: {name: verdict}
+      ansible.builtin.fail:
+        msg: Kubernetes is not complete, as said above. Serving does not depend on it.
       run_once: true
       tags: [always]
-      when: __llamaherd_incomplete | default(false)
+      when:
+        - __llamaherd_has_k3s or ansible_facts.llamaherd_cluster.k3s.boot_files | length > 0
+        - ansible_play_hosts_all | map('extract', hostvars) | selectattr('__llamaherd_incomplete', 'defined') | length > 0

@@ -57,7 +57,7 @@ def test_too_small_a_disk_is_found_out_first(source, target):
         copy(File(source.host, source.path, 2**60, SHA256), Remote("node"), str(target))
 
 
-@pytest.mark.parametrize("has_room", [True, False])
+@pytest.mark.parametrize("has_space", [True, False])
 def test_a_head_copies_its_model_from_nfs_or_without_room_reads_it_there(tmp_path, has_space):
     (tmp_path / "mount/models/1").mkdir(parents=True)
     (tmp_path / "mount/models/1/model.gguf").write_bytes(b"weights")

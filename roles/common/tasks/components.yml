@@ -10,6 +10,6 @@
     path: "{{ item[0].path }}"
     regexp: '^(?!.*\s{{ item[1] }}(?:\s|$))((?:deb\s|Components:).*\smain)\b'
     replace: '\1 {{ item[1] }}'
-  loop: "{{ __common_sources.files | product(__common_host.apt_components) }}"
+  loop: "{{ __common_sources.files | product(__cluster_host.apt_components) }}"
   loop_control:
     label: "{{ item[0].path }}: {{ item[1] }}"

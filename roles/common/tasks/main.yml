@@ -1,12 +1,6 @@
 ---
-- name: Enable the apt components that hold the GPU driver
-  ansible.builtin.include_tasks: components.yml
-  when: __common_host.apt_components | length > 0
+- name: Check the inventory and the hosts
+  ansible.builtin.import_role: {name: llamaherd.cluster.preflight}
 
-- name: Install packages
-  ansible.builtin.import_tasks: packages.yml
-  vars:
-    __common_packages: "{{ __common_host.packages }}"
-
-- name: Add the users that serve and build
-  ansible.builtin.import_tasks: users.yml
+- name: Install what the hosts lack
+  ansible.builtin.import_tasks: install.yml

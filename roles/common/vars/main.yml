@@ -1,5 +1,4 @@
 ---
-__common_host: "{{ ansible_facts.llamaherd_cluster.hosts[inventory_hostname] }}"
 # One broken repository fails the update, yet the packages may well come from another.
 __common_install: |
   apt-get -q update || true

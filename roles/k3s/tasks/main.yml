@@ -1,12 +1,9 @@
 ---
-- name: Turn on the memory cgroup of Raspberry Pis
-  ansible.builtin.include_tasks:
-    file: raspberry_pi.yml
-    apply:
-      tags: [k3s]
-  when: ansible_facts.llamaherd_cluster.k3s.boot_files | length > 0
+- name: Check the inventory and the hosts
+  ansible.builtin.import_role: {name: llamaherd.cluster.preflight}
 
-- name: Run k3s, and wait until every node is Ready
-  llamaherd.cluster.k3s:
-  run_once: true
-  when: ansible_facts.llamaherd_cluster.k3s.servers | length > 0
+- name: Install what the hosts lack
+  ansible.builtin.import_role: {name: llamaherd.cluster.common, tasks_from: install}
+
+- name: Run k3s
+  ansible.builtin.import_tasks: install.yml

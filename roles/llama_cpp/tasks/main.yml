@@ -1,11 +1,9 @@
 ---
-- name: Make sure of the unprivileged users
-  ansible.builtin.include_role: {name: llamaherd.cluster.common, tasks_from: users, apply: {tags: [always]}}
-  when:
-    - inference_runtime != 'process'
-    - ansible_facts.llamaherd_cluster.hosts[inventory_hostname].missing_users | length > 0
+- name: Check the inventory and the hosts
+  ansible.builtin.import_role: {name: llamaherd.cluster.preflight}
 
-- name: Build and install llama.cpp  # noqa: run-once[task]
-  llamaherd.cluster.llama_cpp:
-  run_once: true
-  register: __llama_cpp_result
+- name: Install what the hosts lack
+  ansible.builtin.import_role: {name: llamaherd.cluster.common, tasks_from: install}
+
+- name: Build and install llama.cpp
+  ansible.builtin.import_tasks: install.yml

@@ -2,5 +2,6 @@
 - name: Wait for the downloads, convert and store the models
   llamaherd.cluster.store_models:
     step: finish
+    pull: "{{ __llamaherd_pull | default(none) }}"
   run_once: true
-  when: __model_started is not defined or __model_started is changed
+  when: __model_started is changed

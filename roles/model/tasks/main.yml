@@ -1,12 +1,16 @@
 ---
-- name: Make sure of the unprivileged users
-  ansible.builtin.include_role: {name: llamaherd.cluster.common, tasks_from: users, apply: {tags: [always]}}
-  when:
-    - inference_runtime != 'process'
-    - ansible_facts.llamaherd_cluster.hosts[inventory_hostname].missing_users | length > 0
+- name: Check the inventory and the hosts
+  ansible.builtin.import_role: {name: llamaherd.cluster.preflight}
 
-- name: Check the models and start their downloads
-  llamaherd.cluster.store_models:
-    step: start
-  run_once: true
-  register: __model_started
+- name: Install what the hosts lack
+  ansible.builtin.import_role: {name: llamaherd.cluster.common, tasks_from: install}
+
+- name: Start the downloads
+  ansible.builtin.import_tasks: start.yml
+
+- name: Build llama.cpp, if a model has to be quantized
+  ansible.builtin.import_role: {name: llamaherd.cluster.llama_cpp, tasks_from: install}
+  when: __model_started.lacks_quantizer
+
+- name: Store the models
+  ansible.builtin.import_tasks: finish.yml

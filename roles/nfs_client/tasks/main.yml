@@ -1,4 +1,6 @@
 ---
-- name: Mount the store
-  ansible.builtin.include_tasks: mount.yml
-  when: __nfs_client_hosts[inventory_hostname].route == 'nfs'
+- name: Check the inventory and the hosts
+  ansible.builtin.import_role: {name: llamaherd.cluster.preflight}
+
+- name: Mount the store on the hosts that can
+  ansible.builtin.import_tasks: install.yml

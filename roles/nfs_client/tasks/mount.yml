@@ -1,13 +1,9 @@
 ---
 - name: Install the NFS client
-  ansible.builtin.apt:
-    name: nfs-common
-    install_recommends: false
-    update_cache: true
-    lock_timeout: 300
-  when:
-    - "'nfs-common' in __nfs_client_hosts[inventory_hostname].packages"
-    - not ansible_check_mode
+  ansible.builtin.import_role: {name: llamaherd.cluster.common, tasks_from: packages}
+  vars:
+    __common_packages: [nfs-common] # noqa: var-naming[no-role-prefix]
+  when: "'nfs-common' in __cluster_host.packages"
 
 - name: List the store in fstab
   ansible.builtin.lineinfile:

@@ -1,8 +1,6 @@
 ---
-__nfs_client_hosts: "{{ ansible_facts.llamaherd_cluster.hosts }}"
-__nfs_client_server: "{{ ansible_facts.llamaherd_cluster.controller }}"
-__nfs_client_store: "{{ hostvars | llamaherd.cluster.setting(__nfs_client_server, 'llamaherd_store_dir') }}"
-__nfs_client_source: "{{ __nfs_client_hosts[__nfs_client_server].address }}:{{ __nfs_client_store }}"
+__nfs_client_server: "{{ __cluster_facts.hosts[__cluster_facts.controller].address }}"
+__nfs_client_source: "{{ __nfs_client_server }}:{{ __cluster_settings.llamaherd_store_dir }}"
 __nfs_client_options:
   - ro,nosuid,nodev
   # A read fails, rather than hangs, when the server stays away. Nothing is written, so nothing can be lost.

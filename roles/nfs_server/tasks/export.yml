@@ -1,14 +1,10 @@
 ---
 # Role common installs it too, but not on a controller that --limit leaves out.
 - name: Install the NFS server
-  ansible.builtin.apt:
-    name: nfs-kernel-server
-    install_recommends: false
-    update_cache: true
-    lock_timeout: 300
-  when:
-    - "'nfs-kernel-server' in __nfs_server_hosts[__nfs_server_host].packages"
-    - not ansible_check_mode
+  ansible.builtin.import_role: {name: llamaherd.cluster.common, tasks_from: packages}
+  vars:
+    __common_packages: [nfs-kernel-server] # noqa: var-naming[no-role-prefix]
+  when: "'nfs-kernel-server' in __cluster_facts.hosts[__cluster_facts.controller].packages | default([])"
 
 - name: Make the store readable
   ansible.builtin.file:
@@ -33,6 +29,6 @@
   when: not ansible_check_mode
 
 # Every time, because the service counts as running even when its exports fail.
-- name: Apply the exports
+- name: Make sure that the exports are in force
   ansible.builtin.command: exportfs -ra
   changed_when: __nfs_server_list is changed

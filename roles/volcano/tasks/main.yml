@@ -1,5 +1,13 @@
 ---
-- name: Run Volcano and open its queue
-  llamaherd.cluster.add_on:
-    name: volcano
-  run_once: true
+- name: Check the inventory and the hosts
+  ansible.builtin.import_role: {name: llamaherd.cluster.preflight}
+
+- name: End here if this cluster has no k3s
+  ansible.builtin.meta: end_role
+  when: __cluster_facts.k3s.servers | length == 0
+
+- name: Make sure of k3s
+  ansible.builtin.import_role: {name: llamaherd.cluster.k3s, tasks_from: unless_installed}
+
+- name: Run Volcano
+  ansible.builtin.import_tasks: install.yml

@@ -9,7 +9,6 @@ from llamaherd.choices import nearest
 from llamaherd.errors import Refusal
 from llamaherd.models import catalog, naming
 from llamaherd.models.details import details
-from llamaherd.models.gguf import header_of
 from llamaherd.models.source import local_path
 
 from .view import View
@@ -50,7 +49,7 @@ class Library:
     def details(self, key: str) -> dict[str, Any]:
         stored, first = self.stored[key], self.stored[key].files[0]
         file = self.store.file(first.name, first.size, first.sha256)
-        return {**self._summary(key), **details(stored.model, header_of(file, stored.source, with_words=True))}
+        return {**self._summary(key), **details(stored.model, catalog.header_of(file, stored.source, with_words=True))}
 
     def _summary(self, key: str) -> dict[str, Any]:
         stored = self.stored[key]

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -61,6 +62,11 @@ class ModelsFile:
     @property
     def readable(self) -> list[dict[str, str]]:
         return [{key: str(value) for key, value in listed.items()} for listed in self.entries]
+
+    @property
+    def plain(self) -> Any:
+        """The entries as ordinary data."""
+        return json.loads(json.dumps(self.entries, default=str))
 
     def drop(self, model: str) -> str | None:
         """Take the entry with this name or source off the list, and return its name."""

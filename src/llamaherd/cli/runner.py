@@ -22,7 +22,7 @@ from llamaherd.settings import COLLECTION
 from .output import err, note
 from .progress import Progress
 
-_COLLECTIONS = Path(__file__).resolve().parents[1]
+_COLLECTIONS = Path(__file__).resolve().parents[2]
 _FAILURES = ("runner_on_failed", "runner_on_unreachable")
 # ansible-runner has the playbook ignore the hang-up that tells it that this process was killed.
 _END_WITH_US = (
@@ -39,6 +39,7 @@ class Outcome:
     refused: bool = False
     changed: bool = False
     warnings: list[str] = field(default_factory=list)
+    only_add_ons: bool = False  # site.yml has carried on after each failure, and says so last
 
     def value(self, key: str) -> Any:
         """The last value that any task returned under `key`."""
@@ -50,17 +51,22 @@ class Outcome:
         if event["event"] in ("runner_on_ok", *_FAILURES):
             self.results[data["task"]] = result
             self.changed |= bool(result.get("changed"))
-            self.warnings += [text for text in result.get("notices", []) if text not in self.warnings]
+            is_message = data.get("task_action") == "ansible.builtin.debug" and "msg" in result
+            notices = [result["msg"]] if is_message else result.get("notices", [])
+            self.warnings += [text for text in notices if text not in self.warnings]
         if event["event"] in _FAILURES and not data.get("ignore_errors"):
             self.refused = bool(result.get("refused"))
-            self.failures.append(_failure(data["host"], data["task"], result))
+            self.only_add_ons = data.get("task_action") == "ansible.builtin.fail" and not data.get("role")
+            self.failures.append(_failure(event, result))
 
 
-def _failure(host: str, task: str, result: dict[str, Any]) -> str:
-    if "refused" in result:  # one of our own messages, which name their hosts
+def _failure(event: dict[str, Any], result: dict[str, Any]) -> str:
+    data = event["event_data"]
+    if "refused" in result or data.get("task_action") == "ansible.builtin.fail":  # our own, which name their hosts
         return str(result["msg"])
-    details = "\n".join(str(result[key]) for key in ("msg", "stderr") if result.get(key))
-    return f"{host}: {task}: {details}"
+    failed = [result, *(it for it in result.get("results", []) if it.get("failed"))]
+    details = "\n".join(str(it[key]) for it in failed for key in ("msg", "stderr") if it.get(key))
+    return f"{data['host']}: {data['task']}: {details or event.get('stdout', '').strip()}"
 
 
 class Runner:
@@ -68,6 +74,8 @@ class Runner:
 
     def __init__(self, folder: Folder, ask_become_pass: bool = False, ask_vault_pass: bool = False) -> None:
         self.folder = folder
+        self.arguments: list[str] = []  # for every playbook
+        self.shows_ansible = False  # its own output, in place of our progress
         self._passwords: dict[str, str] = {}
         if ask_become_pass or folder.mentions(rb"^\W*llamaherd_ask_become_pass\s*[:=]\s*\W?(?i:true|yes)"):
             self._passwords["become"] = typer.prompt("sudo password", hide_input=True, err=True)
@@ -81,13 +89,16 @@ class Runner:
         with (
             tempfile.TemporaryDirectory(dir=self.folder.cache) as scratch,
             log_path.open("w", buffering=1) as log,
-            progress.live if err.is_terminal else contextlib.nullcontext(),
+            progress.live if err.is_terminal and not self.shows_ansible else contextlib.nullcontext(),
             _restoring_signals(),
         ):
 
             def handle(event: dict[str, Any]) -> bool:
                 outcome.record(event)
-                progress.show(event)
+                if not self.shows_ansible:
+                    progress.show(event)
+                elif event.get("stdout"):
+                    note(event["stdout"])
                 log.writelines(f"{line}\n" for line in event.get("stdout", "").splitlines())
                 return False  # keeps ansible-runner from writing the event to disk
 
@@ -103,7 +114,7 @@ class Runner:
                 event_handler=handle,
                 quiet=True,
             )
-        for warning in outcome.warnings:
+        for warning in [] if self.shows_ansible else outcome.warnings:
             note(warning, "yellow")
         if job.status == "canceled":
             raise HerdError("Interrupted. Run the same command again to carry on.")
@@ -115,14 +126,17 @@ class Runner:
             raise Refusal("\n".join(outcome.failures))
         if not outcome.results:  # Ansible stopped before its first task, so the folder itself is at fault
             raise Refusal(log_path.read_text().strip())
-        kind = AddOnsFailed if outcome.value("only_add_ons") else HerdError
+        kind = AddOnsFailed if outcome.only_add_ons else HerdError
         raise kind("\n".join([*outcome.failures, f"The full log is in {log_path}"]))
 
     def _command_line(self, playbook: str, arguments: tuple[str, ...], variables: dict[str, Any]) -> str:
         words = ["-ISc", _END_WITH_US, "ansible-playbook", str(COLLECTION / "playbooks" / f"{playbook}.yml")]
-        words += [word for path in self.folder.inventories for word in ("--inventory", str(path))]
+        inventories = self.folder.inventories()
+        if inventories[-1] != self.folder.path and not self.folder.is_local:
+            variables = {**variables, "__llamaherd_folder": str(self.folder.path)}
+        words += [word for path in inventories for word in ("--inventory", str(path))]
         words += [f"--ask-{kind}-pass" for kind in self._passwords]
-        return shlex.join([*words, "--extra-vars", json.dumps(_as_text(variables)), *arguments])
+        return shlex.join([*words, *self.arguments, "--extra-vars", json.dumps(_as_text(variables)), *arguments])
 
 
 @contextlib.contextmanager
@@ -154,8 +168,6 @@ def _environment(folder: Folder, scratch: str) -> dict[str, str]:
     }
     if folder.is_local:  # which promises to write only in the user's cache and state folders
         preferences["ANSIBLE_HOME"] = str(user_cache() / "ansible")
-    if not folder.is_plain_utf8:  # only then, as this replaces any list in the user's ansible.cfg
-        preferences["ANSIBLE_INVENTORY_ENABLED"] = "llamaherd.cluster.unicode,host_list,script,auto,yaml,ini,toml"
     return {
         **{name: os.environ.get(name, value) for name, value in preferences.items()},
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),

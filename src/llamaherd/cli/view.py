@@ -32,7 +32,7 @@ def cached_connections(folder: Folder) -> Connections | None:
 def _fresh_connections(folder: Folder, runner: "Runner | None") -> Connections:
     from .runner import Runner
 
-    (runner or Runner(folder)).run("contacts")
+    (runner or Runner(folder)).run("connections")
     connections = Connections.load(folder.cache, newer_than=0)
     assert connections
     return connections

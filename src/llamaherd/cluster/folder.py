@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,9 +46,14 @@ class Folder:
             (path / "hosts.yml").write_text("all:\n  hosts:\n    localhost:\n")
         return cls(path, is_local=True)
 
-    @property
     def inventories(self) -> list[Path]:
-        return [_shipped_local(), self.path] if self.is_local else [self.path]
+        """What Ansible is to read. It knows only UTF-8, so for any other file it gets a copy of the folder."""
+        converted = {file: text for file in self.files if (text := as_utf8(file.read_bytes())) != file.read_bytes()}
+        copy = self.cache / "utf-8"
+        shutil.rmtree(copy, ignore_errors=True)
+        if converted:
+            _mirror(self.path, copy, converted)
+        return [*[_shipped_local()] * self.is_local, copy if converted else self.path]
 
     @property
     def models_file(self) -> Path:
@@ -68,9 +74,17 @@ class Folder:
     def mentions(self, pattern: bytes) -> list[Path]:
         return [file for file in self.files if re.search(pattern, as_utf8(file.read_bytes()), re.MULTILINE)]
 
-    @property
-    def is_plain_utf8(self) -> bool:
-        return all(as_utf8(content) == content for content in map(Path.read_bytes, self.files))
+
+def _mirror(original: Path, copy: Path, converted: dict[Path, bytes]) -> None:
+    """Links to all but the `converted` files."""
+    if original in converted:
+        copy.write_bytes(converted[original])
+    elif any(original in file.parents for file in converted):
+        copy.mkdir()
+        for entry in original.iterdir():
+            _mirror(entry, copy / entry.name, converted)
+    else:
+        copy.symlink_to(original)
 
 
 def _shipped_local() -> Path:

@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypedDict
 from urllib.parse import quote
 
+from llamaherd.cluster.api_key import api_key, install_key
+from llamaherd.cluster.play import Diff, Play, diffs
 from llamaherd.digest import digest
 from llamaherd.errors import HerdError, Refusal
+from llamaherd.node.probe.facts import HostFacts
+from llamaherd.settings import defaults
 
 from . import files, web_chat
-
-if TYPE_CHECKING:
-    from ansible_collections.llamaherd.cluster.plugins.plugin_utils.action import ClusterAction
 
 RECORD = "gateway.json"
 _ATTEMPTS = 10
@@ -36,8 +37,15 @@ rm gateway.cfg.next
 """
 
 
-def listener(name: str, host: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Where the gateway listens. `tunnel` means that clients get there over SSH."""
+class Listener(TypedDict):
+    addresses: list[str]
+    port: int
+    tunnel: bool  # clients get there over SSH
+    url: str
+    local_url: str
+
+
+def listener(name: str, host: HostFacts, settings: Mapping[str, Any]) -> Listener:
     port, pem = settings["gateway_port"], settings["gateway_tls_pem"]
     if settings["gateway_public"] and not pem:
         raise Refusal(f"{name}: gateway_public would send the API key in the clear. Set gateway_tls_pem too.")
@@ -53,58 +61,73 @@ def listener(name: str, host: Mapping[str, Any], settings: Mapping[str, Any]) ->
     }
 
 
-def publish(action: "ClusterAction", plan: Mapping[str, Any]) -> bool:
-    """Make the gateway run and route to the plan's `models`, and say whether that took a change."""
-    commands = prepare(action, plan)
-    for command in [] if action.check_mode else commands:
-        action.remote(action.controller).run(command)
-    return bool(commands)
+def listener_of(play: Play) -> Listener:
+    return listener(play.controller, play.cluster["hosts"][play.controller], _settings(play))
 
 
-def prepare(action: "ClusterAction", plan: Mapping[str, Any]) -> list[list[str]]:
-    """Write and validate the files for a plan, unless the gateway serves it already. What runs is not touched.
+class Gateway:
+    def __init__(self, play: Play) -> None:
+        self.play, self.controller = play, play.remote(play.controller)
+        self.diffs: list[Diff] = []
 
-    The result is the commands that switch to them, for root on the controller. They may be repeated.
-    """
-    remote, hosts = action.remote(action.controller), action.cluster["hosts"]
-    settings, unit = action.settings(action.controller, "gateway_"), files.unit(remote.data_dir)
-    text = files.configuration(plan, hosts, settings, _listener_of(action), remote.data_dir, _pages(action))
-    if remote.shell(_IS_CURRENT, remote.data_dir, _UNIT, unit, stdin=text.encode()):
-        return []
-    if not action.check_mode:
-        remote.write(f"{remote.data_dir}/gateway.service", unit.encode())
-        remote.write(f"{remote.data_dir}/gateway.cfg.new", text.encode())
-        remote.shell(_VALIDATE, remote.data_dir)
-    return [["sh", "-ec", _SWITCH, "sh", remote.data_dir, _UNIT]]
+    def publish(self, plan: Mapping[str, Any]) -> bool:
+        """Make the gateway run and route to the plan's `models`, and say whether that took a change."""
+        commands = self.prepare(plan)
+        if not self.play.check_mode:
+            for command in commands:
+                self.controller.run(command)
+            self._prove(plan, bool(commands))
+        return bool(commands)
+
+    def prepare(self, plan: Mapping[str, Any]) -> list[list[str]]:
+        """Write and validate the files for a plan, unless the gateway serves it already. What runs is not touched.
+
+        The result is the commands that switch to them, for root on the controller. They may be repeated.
+        """
+        play, remote, data_dir = self.play, self.controller, self.controller.data_dir
+        unit = files.unit(data_dir)
+        text = files.configuration(
+            plan, play.cluster["hosts"], _settings(play), listener_of(play), data_dir, self._pages()
+        )
+        if remote.shell(_IS_CURRENT, data_dir, _UNIT, unit, stdin=text.encode()):
+            return []
+        if play.diff_mode:
+            wanted = {f"{data_dir}/gateway.cfg": text, _UNIT: unit}
+            self.diffs += diffs(
+                remote.name, {it: remote.shell('[ ! -e "$1" ] || cat "$1"', it) for it in wanted}, wanted
+            )
+        if not play.check_mode:
+            if not remote.shell('[ ! -e "$1/secrets/api_key" ] || echo yes', data_dir):
+                install_key(remote, api_key(play.state))
+            remote.write(f"{data_dir}/gateway.service", unit.encode())
+            remote.write(f"{data_dir}/gateway.cfg.new", text.encode())
+            remote.shell(_VALIDATE, data_dir)
+        return [["sh", "-ec", _SWITCH, "sh", data_dir, _UNIT]]
+
+    def _prove(self, plan: Mapping[str, Any], is_changed: bool) -> None:
+        """Reach every model through the gateway, unless done for these routes; then record where it listens."""
+        models, where = plan.get("models", {}), listener_of(self.play)
+        routes = digest([entry["replicas"] for entry in models.values()])
+        record = {**where, "proved": routes, "web_chat": bool(self._pages())}
+        if not is_changed and self.play.state.read(RECORD) == record:
+            return
+        # A head answers /props whatever its kind of model, and however many requests are waiting.
+        paths = ["/v1/models", *(f"/props?model={quote(name, safe='')}" for name in models)]
+        requests = [{"url": where["local_url"] + path, "body": None} for path in paths]
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                self.controller.node("send", requests=requests, at_once=len(requests))
+                break
+            except HerdError as error:
+                if attempt == _ATTEMPTS:
+                    log = self.controller.shell("journalctl -o cat -n 8 -u llamaherd-gateway")
+                    raise HerdError(f"The gateway does not serve. {error}\nIts last lines:\n{log}") from None
+                time.sleep(1)
+        self.play.state.write(RECORD, record)
+
+    def _pages(self) -> dict[str, int]:
+        return web_chat.installed(self.controller) if self.play.setting("gateway_web_chat") else {}
 
 
-def prove(action: "ClusterAction", plan: Mapping[str, Any], is_changed: bool) -> None:
-    """Reach every model through the gateway, unless that was done for these routes; then record where it listens."""
-    models, remote = plan.get("models", {}), action.remote(action.controller)
-    routes = digest([entry["replicas"] for entry in models.values()])
-    record = {**_listener_of(action), "proved": routes, "web_chat": bool(_pages(action))}
-    if not is_changed and action.state.read(RECORD) == record:
-        return
-    # A head answers /props whatever its kind of model, and however many requests are waiting.
-    paths = ["/v1/models", *(f"/props?model={quote(name, safe='')}" for name in models)]
-    requests = [{"url": record["local_url"] + path, "body": None} for path in paths]
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            remote.node("send", requests=requests, at_once=len(requests))
-            break
-        except HerdError as error:
-            if attempt == _ATTEMPTS:
-                log = remote.shell("journalctl -o cat -n 8 -u llamaherd-gateway")
-                raise HerdError(f"The gateway does not serve. {error}\nIts last lines:\n{log}") from None
-            time.sleep(1)
-    action.state.write(RECORD, record)
-
-
-def _pages(action: "ClusterAction") -> dict[str, int]:
-    is_wanted = action.setting(action.controller, "gateway_web_chat")
-    return web_chat.installed(action.remote(action.controller)) if is_wanted else {}
-
-
-def _listener_of(action: "ClusterAction") -> dict[str, Any]:
-    name = action.controller
-    return listener(name, action.cluster["hosts"][name], action.settings(name, "gateway_"))
+def _settings(play: Play) -> dict[str, Any]:
+    return {name: play.setting(name) for name in defaults() if name.startswith("gateway_")}

@@ -47,21 +47,21 @@ def install(store: Store, conda_channel: str, progress: Callable[[str], None]) -
     archive = f"{_NAME}.tar"
     if not store.host.shell('[ ! -e "$1" ] || echo stored', store.path(archive)):
         progress("building the web chat, once; the models are being served")
-        with conda.borrowed([_NODE], conda_channel) as folder_:
-            store.add(_pack(_build(store, folder_), folder_ / "web-chat.tar"), archive)
+        with conda.borrowed([_NODE], conda_channel) as scratch:
+            store.add(_pack(_build(store, scratch), scratch / "web-chat.tar"), archive)
     store.host.shell(_UNPACK, store.path(archive), folder(store.host.data_dir))
 
 
-def _build(store: Store, folder_: Path) -> Path:
-    """`workshop` has Node. Its packages are pinned by llama.cpp's lock file, and none of them runs a script."""
+def _build(store: Store, scratch: Path) -> Path:
+    """`scratch` has Node. Its packages are pinned by llama.cpp's lock file, and none of them runs a script."""
     source = store.host.uncompressed().run(["cat", store.path(Source().stored(store).name)])
-    Remote("the control machine").run(["tar", "-xzf", "-", "--no-same-owner", "-C", str(folder_), "ui"], source)
-    app = folder_ / "ui" / "apps" / "chat"
-    environment, identity = dict(os.environ), _without_root(folder_)
-    environment |= {"HOME": str(folder_ / "ui")} if identity else {}
+    Remote("the control machine").run(["tar", "-xzf", "-", "--no-same-owner", "-C", str(scratch), "ui"], source)
+    app = scratch / "ui" / "apps" / "chat"
+    environment, identity = dict(os.environ), _without_root(scratch)
+    environment |= {"HOME": str(scratch / "ui")} if identity else {}
     environment |= {
-        "PATH": f"{folder_ / 'bin'}{os.pathsep}{os.environ['PATH']}",
-        "npm_config_cache": str(folder_ / "ui" / "npm-cache"),
+        "PATH": f"{scratch / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "npm_config_cache": str(scratch / "ui" / "npm-cache"),
     }
     for step in (["npm", "ci", "--include=dev", "--ignore-scripts", "--no-audit"], ["npm", "run", "build"]):
         try:
@@ -81,16 +81,16 @@ def _build(store: Store, folder_: Path) -> Path:
     return app / "dist"
 
 
-def _without_root(folder_: Path) -> dict[str, Any]:
+def _without_root(scratch: Path) -> dict[str, Any]:
     """Under sudo, npm's packages run as nobody, with root's settings for npm."""
     if os.geteuid():
         return {}
-    nobody, home = pwd.getpwnam("nobody"), folder_ / "ui"
+    nobody, home = pwd.getpwnam("nobody"), scratch / "ui"
     with contextlib.suppress(FileNotFoundError):
         shutil.copyfile(Path.home() / ".npmrc", home / ".npmrc")
     home.chmod(0o700)
     subprocess.run(["chown", "-hR", str(nobody.pw_uid), home], check=True)
-    folder_.chmod(0o755)
+    scratch.chmod(0o755)
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 

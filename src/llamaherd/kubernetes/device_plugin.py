@@ -8,9 +8,10 @@ import yaml
 
 from llamaherd.digest import digest
 from llamaherd.errors import HerdError
+from llamaherd.node.probe.facts import HostFacts
 from llamaherd.versions import version
 
-from .kubectl import Kubectl, Object, Part, resource
+from .kubectl import Kubectl, Object, resource
 
 GPU = "nvidia.com/gpu"
 PRESENT_LABEL, CONFIG_LABEL = "nvidia.com/gpu.present", "llamaherd/gpu-config"
@@ -47,12 +48,12 @@ class GpuNode:
     sharing: Sharing
 
 
-def cards(facts: Mapping[str, Any]) -> int:
+def cards(facts: HostFacts) -> int:
     """The NVIDIA GPUs that have a working driver."""
     return 1 if facts["jetson"] else sum(bool(gpu["uuid"]) for gpu in facts["gpus"])
 
 
-def toolkit_problem(host: str, facts: Mapping[str, Any]) -> str:
+def toolkit_problem(host: str, facts: HostFacts) -> str:
     installed = facts["k3s"]["nvidia_toolkit"]
     if facts["jetson"] and installed and version(installed) < _OLDEST_JETSON_TOOLKIT:
         return (
@@ -100,28 +101,30 @@ def plugin_objects(variant: str, sharing: Sharing, image: str, **pod: Any) -> li
     ]
 
 
-def part(nodes: Iterable[GpuNode], image: str) -> Part:
-    objects = [resource("node.k8s.io/v1", "RuntimeClass", RUNTIME_CLASS, handler=RUNTIME_CLASS)]
+def objects(nodes: Iterable[GpuNode], image: str) -> list[Object]:
+    found = [resource("node.k8s.io/v1", "RuntimeClass", RUNTIME_CLASS, handler=RUNTIME_CLASS)]
     for sharing in sorted({node.sharing for node in nodes}):
         selector = {CONFIG_LABEL: sharing.name}
-        objects += plugin_objects(sharing.name, sharing, image, runtimeClassName=RUNTIME_CLASS, nodeSelector=selector)
-    return Part("device-plugin", ["DaemonSet", "ConfigMap"], objects)
+        found += plugin_objects(sharing.name, sharing, image, runtimeClassName=RUNTIME_CLASS, nodeSelector=selector)
+    return found
 
 
 def advertised(node: Object) -> int:
     return int(node.get("status", {}).get("allocatable", {}).get(GPU, 0))
 
 
-def converge(kubectl: Kubectl, wanted: Mapping[str, GpuNode], image: str) -> bool:
-    """`wanted` is by node name. Succeeds only when each that is present offers its cards times its slices."""
-    changed = kubectl.sync(part(wanted.values(), image))
-    for name, node in kubectl.nodes().items():
-        config = wanted[name].sharing.name if name in wanted else None
-        if node["metadata"]["labels"].get(CONFIG_LABEL) != config:
-            labels = [f"{CONFIG_LABEL}={config}", f"{PRESENT_LABEL}=true"] if config else [f"{CONFIG_LABEL}-"]
-            changed = True
-            if not kubectl.check_mode:
-                kubectl.run("label", "--overwrite", "node", name, *labels)
+def relabelling(nodes: Mapping[str, Object], wanted: Mapping[str, GpuNode]) -> dict[str, list[str]]:
+    """The arguments of `kubectl label` for each node that needs it. Both mappings are by node name."""
+    configs = {name: wanted[name].sharing.name if name in wanted else None for name in nodes}
+    return {
+        name: [f"{CONFIG_LABEL}={config}", f"{PRESENT_LABEL}=true"] if config else [f"{CONFIG_LABEL}-"]
+        for name, config in configs.items()
+        if nodes[name]["metadata"]["labels"].get(CONFIG_LABEL) != config
+    }
+
+
+def await_slices(kubectl: Kubectl, wanted: Mapping[str, GpuNode]) -> None:
+    """Until each node that is present offers its cards times its slices."""
 
     def trouble() -> str:
         nodes = kubectl.nodes()
@@ -132,6 +135,5 @@ def converge(kubectl: Kubectl, wanted: Mapping[str, GpuNode], image: str) -> boo
             if name not in kubectl.away and (count := advertised(nodes.get(name, {}))) != it.cards * it.sharing.slices
         )
 
-    if wanted and not kubectl.check_mode and (found := kubectl.wait(trouble)):
+    if wanted and (found := kubectl.wait(trouble)):
         raise HerdError(f"{found}\n{kubectl.explain(_NAMESPACE, f'app.kubernetes.io/name={_APP}')}")
-    return changed

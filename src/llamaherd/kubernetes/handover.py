@@ -8,13 +8,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from llamaherd.cluster.api_key import stored_api_key
 from llamaherd.errors import HerdError
 from llamaherd.node.service import Service
 from llamaherd.planning.plan import Group
 from llamaherd.remote.host import in_parallel
 from llamaherd.scheduler import reconciler
 from llamaherd.scheduler.cluster import Cluster, Host
-from llamaherd.scheduler.deployer import Deployer, Services, stored_api_key
+from llamaherd.scheduler.deployer import Deployer, Services
 
 from . import device_plugin, pods
 from .kubectl import DIGEST, NAMESPACE, Kubectl, Object, is_true

@@ -4,8 +4,11 @@ import json
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import yaml
+
+from llamaherd.cluster.play import Diff, Play, diffs
 from llamaherd.digest import digest
 from llamaherd.errors import HerdError
 from llamaherd.node.probe.k3s import BINARY
@@ -13,9 +16,6 @@ from llamaherd.remote.host import Remote
 from llamaherd.remote.store import Records
 
 from .membership import node_name
-
-if TYPE_CHECKING:
-    from ansible_collections.llamaherd.cluster.plugins.plugin_utils.action import ClusterAction
 
 Object = dict[str, Any]
 
@@ -52,6 +52,18 @@ class Part:
 
         return [stamp(it) if it["kind"] in self.kinds else it for it in self.objects]
 
+    def diffs(self, live: Sequence[Object]) -> list[Diff]:
+        """For --diff, without the fields that the API server adds and the content of Secrets."""
+        wanted = {_key(it): it for it in self.objects if it["kind"] in self.kinds}
+        before = {_key(it): _within(it, wanted.get(_key(it), {"kind": ""})) for it in live}
+        return diffs(
+            "k3s",
+            *(
+                {"/".join(filter(None, key)): yaml.safe_dump(it) for key, it in side.items() if key[0] != "Secret"}
+                for side in (before, wanted)
+            ),
+        )
+
 
 @dataclass(frozen=True)
 class Kubectl:
@@ -61,15 +73,15 @@ class Kubectl:
     away: Collection[str] = ()  # nodes that may be switched off, so that nothing may wait for them
 
     @classmethod
-    def of(cls, action: "ClusterAction") -> "Kubectl | None":
+    def of(cls, play: Play) -> "Kubectl | None":
         """None until k3s has been installed."""
-        recorded = recorded_servers(action.state)
-        servers = [name for name in recorded if name in action.group("all")]
+        servers = [name for name in recorded_servers(play.state) if name in play.members]
         if not servers:
             return None
-        server = next((name for name in servers if name in action.hosts_in_play), servers[0])
-        seconds, away = action.setting(action.controller, "k3s_wait_seconds"), set(map(node_name, action.hosts_away))
-        return cls(action.remote(server), seconds, action.check_mode, away)
+        server = next((name for name in servers if name in play.hosts), servers[0])
+        return cls(
+            play.remote(server), play.setting("k3s_wait_seconds"), play.check_mode, set(map(node_name, play.hosts_away))
+        )
 
     def run(self, *arguments: str, objects: Sequence[Object] = ()) -> str:
         listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}).encode() if objects else b""
@@ -143,6 +155,14 @@ class Kubectl:
 def is_true(it: Object, condition: str) -> bool:
     conditions = it.get("status", {}).get("conditions") or []
     return any(each["type"] == condition and each["status"] == "True" for each in conditions)
+
+
+def _within(value: Any, shape: Any) -> Any:
+    if isinstance(value, dict) and isinstance(shape, dict):
+        return {key: _within(it, shape[key]) for key, it in value.items() if key in shape}
+    if isinstance(value, list) and isinstance(shape, list):
+        return [*map(_within, value, shape), *value[len(shape) :]]
+    return value
 
 
 def _node_of(deployment: Object) -> str:

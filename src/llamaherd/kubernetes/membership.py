@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any
 
+from llamaherd.cluster.play import Membership
 from llamaherd.cluster.preflight.findings import Findings
+from llamaherd.node.probe.facts import HostFacts
 from llamaherd.node.probe.k3s import REQUIRED_MODULES
 from llamaherd.units import MIB
 from llamaherd.versions import version
 
-Facts = Mapping[str, Any]
+Settings = Mapping[str, Any]
 
 SERVER_BYTES, AGENT_BYTES = 1024 * MIB, 256 * MIB
 ADD_ON_BYTES = {"headlamp": 128 * MIB, "kubernetes-dashboard": 512 * MIB, "none": 0, "volcano": 256 * MIB}
@@ -17,15 +19,9 @@ _KUBELET_PORT = 10250
 _OLDEST_KERNEL_FOR_CGROUP_V2 = (4, 15)
 
 
-class Membership(TypedDict):
-    servers: list[str]  # empty if there is no k3s
-    names: dict[str, str]  # every member's name in Kubernetes
-    boot_files: dict[str, str]  # Raspberry Pis that join once this file has the cgroup flags and they have rebooted
-
-
 def decide(
-    hosts: Mapping[str, Facts],
-    settings: Mapping[str, Facts],
+    hosts: Mapping[str, HostFacts],
+    settings: Mapping[str, Settings],
     named_servers: Sequence[str],
     problems: Findings,
     notices: Findings,
@@ -65,8 +61,6 @@ def decide(
     elif set(servers) <= set(members):
         membership["servers"], membership["names"] = servers, {name: node_name(name) for name in members}
         _check_names(membership["names"], problems)
-        for name in installed:
-            problems.add(name, version_problems(known[name]["k3s"]["version"], settings[controller]["k3s_version"]))
     return membership
 
 
@@ -84,7 +78,7 @@ def version_problems(installed: str, wanted: str) -> Iterator[str]:
             yield f"it runs k3s {installed}, and {wanted} would skip a minor version. Upgrade to a 1.{have + 1} first."
 
 
-def memory_to_come(membership: Membership, name: str, facts: Facts, settings: Facts) -> int:
+def memory_to_come(membership: Membership, name: str, facts: HostFacts, settings: Settings) -> int:
     """What k3s and the add-ons may take on a member beyond what they hold now. `settings` are the controller's."""
     allowance = AGENT_BYTES
     if name in membership["servers"]:
@@ -93,18 +87,19 @@ def memory_to_come(membership: Membership, name: str, facts: Facts, settings: Fa
     return int(max(allowance - facts["k3s"]["memory"], 0))
 
 
-def _is_our_server(facts: Facts) -> bool:
+def _is_our_server(facts: HostFacts) -> bool:
     return facts["k3s"]["role"] == "server" and not facts["k3s"]["foreign"]
 
 
-def _is_wanted(facts: Facts, settings: Facts, host_count: int, needed: bool) -> bool:
+def _is_wanted(facts: HostFacts, settings: Settings, host_count: int, needed: bool) -> bool:
     if settings["k3s_enabled"] is not None:
         return bool(settings["k3s_enabled"])
+    has_ours = bool(facts["k3s"]["role"]) and not facts["k3s"]["foreign"]
     # A container can run pods only if it was made for that.
-    return needed or (host_count > 1 and not facts["kernel"]["container"])
+    return needed or has_ours or (host_count > 1 and not facts["kernel"]["container"])
 
 
-def _server_problems(servers: Sequence[str], installed: Sequence[str], hosts: Mapping[str, Facts]) -> Iterator[str]:
+def _server_problems(servers: Sequence[str], installed: Sequence[str], hosts: Mapping[str, HostFacts]) -> Iterator[str]:
     if len(servers) not in (1, 3):
         yield f"k3s would have {len(servers)} servers ({', '.join(servers)}). List one or three in k3s_servers."
     for name in servers:
@@ -115,7 +110,7 @@ def _server_problems(servers: Sequence[str], installed: Sequence[str], hosts: Ma
             yield f"{name} is a k3s server and holds that cluster's data. Keep it in the group k3s_servers."
 
 
-def _obstacle(facts: Facts, settings: Facts) -> str:
+def _obstacle(facts: HostFacts, settings: Settings) -> str:
     k3s, kernel = facts["k3s"], facts["kernel"]["release"]
     if k3s["foreign"] or (not k3s["role"] and _KUBELET_PORT in facts["ports"]):
         return "it runs a Kubernetes that llamaherd did not install, which is left alone."

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from llamaherd.errors import HerdError, Refusal
 from llamaherd.models.catalog import StoredFile
 from llamaherd.models.downloads import Download
 from llamaherd.models.origin import Origin, SourceFile, is_url, shown, web_file
+from llamaherd.node.probe.facts import HostFacts
 from llamaherd.remote.host import Remote
 from llamaherd.remote.store import Store
 from llamaherd.remote.transfer import File
@@ -20,7 +20,7 @@ _ARCHIVE_ENDINGS = (".tar.zst", ".tar.gz", ".tar")
 _LONGEST_LIST = 2**16
 
 
-def architecture(host: str, facts: Mapping[str, Any]) -> str:
+def architecture(host: str, facts: HostFacts) -> str:
     """By the userland, because a 32-bit Raspberry Pi OS may run a 64-bit kernel."""
     if facts["arch"].startswith(("arm", "aarch64")):
         return "arm64" if facts["os"]["bits"] == 64 else "arm"
@@ -42,6 +42,7 @@ class Release:
     store: Store
     python: str  # the controller's
     progress: Callable[[str], None]
+    fetched: list[str] = field(default_factory=list)
 
     def fetch(self, arch: str, with_images: bool) -> Assets:
         try:
@@ -72,6 +73,7 @@ class Release:
         if size := self.store.host.shell('[ ! -e "$1" ] || stat -c %s "$1"', self.store.path(stored)):
             return StoredFile(stored, int(size), checksum)
         source = replace(self._source(name), sha256=checksum)
+        self.fetched.append(name)
         if source.is_local:
             self.store.add(File(Remote("the control machine"), source.location, source.size, checksum), stored)
         else:

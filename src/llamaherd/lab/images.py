@@ -4,9 +4,7 @@ import hashlib
 import shlex
 from pathlib import Path
 
-from llamaherd.cli.output import note
-
-from .machine import cache, install, lock, podman, run
+from .machine import cache, install, lock, note, podman, run
 from .spec import Image
 
 _PACKAGES = (

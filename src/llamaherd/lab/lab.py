@@ -6,18 +6,17 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
 
-from llamaherd.cli.output import note
-from llamaherd.cli.runner import Runner
-from llamaherd.cluster.folder import Folder
 from llamaherd.errors import HerdError, Refusal
-from llamaherd.remote.host import Remote, Unreachable, in_parallel
+from llamaherd.remote.host import Become, Remote, Unreachable, in_parallel
 from llamaherd.settings import defaults
 
 from . import cluster_folder, containers, delay, machine, network, vms
+from .machine import note
 from .spec import WARM, Host, Spec
 
 _PROGRAMS = {
@@ -97,7 +96,7 @@ class Lab:
         ]
         ssh = ["ssh", "-F", "none", "-i", str(self.key), *(f"-o{option}" for option in options)]
         password = (self._seed(host) / "password").read_text() or None
-        return Remote(host, [*ssh, f"{cluster_folder.USER}@{self.addresses[host]}"], sudo=True, sudo_password=password)
+        return Remote(host, [*ssh, f"{cluster_folder.USER}@{self.addresses[host]}"], become=Become.sudo(password))
 
     def exec(self, host: str, script: str, timeout: float | None = None) -> subprocess.CompletedProcess[str]:
         """Run a shell script as root, and return its status and output whether it fails or not."""
@@ -194,7 +193,9 @@ class Lab:
         note("Making sure that the shared store holds a build; the first one takes up to 15 minutes")
         try:
             self._builder.up(Spec([Host("builder", ["controller", "nodes"], WARM)]))
-            Runner(Folder(self._builder.folder)).run("site", "--tags=common,llama_cpp")
+            build = [sys.executable, "-m", "llamaherd", "up", "--tags=llama_cpp", "-i", str(self._builder.folder)]
+            if subprocess.run(build, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
+                raise HerdError("The lab's build of llama.cpp failed, as said above.")
         finally:
             self._builder.down()
 

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from llamaherd.cli.output import note
 from llamaherd.cluster.folder import user_cache
 from llamaherd.errors import HerdError, Refusal
 
@@ -89,3 +88,7 @@ def local_paths(settings: dict[str, str]) -> set[str]:
     """The wheel folders and constraint files that such settings name."""
     words = {word for value in settings.values() for word in value.split()}
     return {word for word in words - {HOST_CA_BUNDLE} if word.startswith("/") and Path(word).exists()}
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -1,12 +1,12 @@
 """Downloads that follow pip's settings: its indexes, certificates and proxy."""
 
-import json
+import ast
+import re
 import ssl
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 from unearth import Link, PackageFinder
@@ -14,22 +14,27 @@ from unearth.fetchers import PyPIClient
 
 from llamaherd.errors import HerdError
 
-# Only pip's own parser merges its defaults, its files and the PIP_* variables. It cannot be imported inside Ansible.
-_PRINT_PIP_SETTINGS = """
-import json
-from pip._internal.commands import create_command
-print(json.dumps(vars(create_command("download").parse_args([])[0]), default=str))
-"""
+_SECTIONS = ("global", "download", ":env:")  # each overrides those before it
+
+
+class _Pip(NamedTuple):
+    indexes: list[str]
+    find_links: list[str]
+    trusted_hosts: list[str]
+    cert: str | None
+    proxy: str | None
+    timeout: float
 
 
 def download_release(package: str, filename: str, path: Path) -> None:
     """Fetch one file of a package. `pip download` would also run the package's build back end."""
     pip = _pip_settings()
-    indexes = [] if pip.no_index else [pip.index_url, *pip.extra_index_urls]
-    places = ", ".join(Link(url).redacted for url in [*indexes, *pip.find_links])
+    places = ", ".join(Link(url).redacted for url in [*pip.indexes, *pip.find_links])
     advice = "Check the control machine's network and pip's settings, or set llama_cpp_source."
     with _client(pip) as client:
-        finder = PackageFinder(client, index_urls=indexes, find_links=pip.find_links, trusted_hosts=pip.trusted_hosts)
+        finder = PackageFinder(
+            client, index_urls=pip.indexes, find_links=pip.find_links, trusted_hosts=pip.trusted_hosts
+        )
         try:
             links = [found.link for found in finder.find_all_packages(package, allow_yanked=True)]
         except httpx2.HTTPError as error:
@@ -51,16 +56,32 @@ def download(url: str, path: Path) -> None:
         raise HerdError(f"{failure}: {error}") from None
 
 
-def _pip_settings() -> SimpleNamespace:
-    printed = subprocess.check_output([sys.executable, "-c", _PRINT_PIP_SETTINGS], stdin=subprocess.DEVNULL)
-    return SimpleNamespace(**json.loads(printed))
+def _pip_settings() -> _Pip:
+    listing = subprocess.check_output(
+        [sys.executable, "-m", "pip", "config", "list"], stdin=subprocess.DEVNULL, text=True
+    )
+    found = {
+        name: text
+        for section in _SECTIONS
+        for name, value in re.findall(rf"(?m)^{section}\.([\w-]+)=(.*)", listing)
+        if (text := ast.literal_eval(value))
+    }
+    indexes = [found.get("index-url") or PackageFinder().sources[0]["url"], *found.get("extra-index-url", "").split()]
+    return _Pip(
+        indexes=[] if found.get("no-index", "").lower() in ("1", "true", "yes", "on") else indexes,
+        find_links=found.get("find-links", "").split(),
+        trusted_hosts=found.get("trusted-host", "").split(),
+        cert=found.get("cert"),
+        proxy=found.get("proxy"),
+        timeout=float(found.get("timeout") or found.get("default-timeout") or 15),
+    )
 
 
-def _client(pip: SimpleNamespace) -> Any:
+def _client(pip: _Pip) -> Any:
     return PyPIClient(
         trusted_hosts=pip.trusted_hosts,
         verify=ssl.create_default_context(cafile=pip.cert) if pip.cert else True,
-        proxy=pip.proxy or None,
+        proxy=pip.proxy,
         timeout=pip.timeout,
         follow_redirects=True,
     )

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -11,11 +11,13 @@ from typing import Any
 
 from llamaherd.choices import check_choice
 from llamaherd.errors import Refusal
-from llamaherd.node.service import LONG_HASH
+from llamaherd.node.service import LONG_HASH, Service
 from llamaherd.remote import ownership
 from llamaherd.remote.host import Remote
 from llamaherd.remote.store import FORMAT, Store
+from llamaherd.remote.transfer import File
 
+from .gguf import Header, read_header
 from .model import Model
 from .origin import PAIR
 from .source import inspect, resolve
@@ -172,9 +174,9 @@ def stored_times(store: Store) -> dict[str, float]:
     return {line[:16]: float(line.rpartition(" ")[2]) for line in lines}
 
 
-def served_folders(applied: dict[str, Any]) -> dict[str, str]:
-    """The store's folders that the applied plan's heads read, there or in a copy, each with a name that it serves."""
-    services = chain(*applied.get("services", {}).values())
+def served_folders(applied: Mapping[str, list[Service]]) -> dict[str, str]:
+    """The store's folders that these hosts' heads read, there or in a copy, each with a name that it serves."""
+    services = chain(*applied.values())
     return {"/".join(path.split("/")[-3:-1]): service["model"] for service in services for path in service["files"]}
 
 
@@ -207,6 +209,13 @@ def delete_files(host: Remote, top: str, folders: Collection[str]) -> None:
     """The models' files in these `folders` below `top`, which is the store or a host's copies."""
     files = [name for name in ownership.ours(host, top, ownership.MODELS) if name.rpartition("/")[0] in folders]
     ownership.delete(host, top, files, sorted(folders))
+
+
+def header_of(file: File, label: str, with_words: bool = False) -> Header:
+    """Of a file on any host. The rest of the file does not travel."""
+    with file.host.start(["cat", file.path]) as reader:
+        assert reader.stdout
+        return read_header(reader.stdout.read, file.size, label, with_words)
 
 
 def describe(source: str, folder: Path = Path()) -> Model:

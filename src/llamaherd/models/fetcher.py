@@ -15,7 +15,6 @@ from llamaherd.units import MIB, size_text
 
 from . import catalog, conversion, projector
 from .downloads import Download, abandoned
-from .gguf import header_of
 from .model import Model
 from .origin import PAIR, Origin, SourceFile, part_names, shown
 from .source import inspect, local_path, resolve
@@ -145,7 +144,7 @@ class Fetcher:
                 files = self.converter.convert(files, download.folder, item.model, progress)
                 names = [*part_names(1), projector.FILE][: len(files)]
         named = dict(zip(names, files, strict=True))
-        model = projector.model_of({name: header_of(file, label) for name, file in named.items()}, label)
+        model = projector.model_of({name: catalog.header_of(file, label) for name, file in named.items()}, label)
         content = hashlib.sha256("".join(file.sha256 for file in files).encode()).hexdigest()[:16]
         kept = []
         for name, file in named.items():

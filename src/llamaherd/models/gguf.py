@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from llamaherd.errors import Refusal
-from llamaherd.remote.transfer import File
 
 from .gguf_types import TENSOR_TYPES
 
@@ -199,10 +198,3 @@ class _Parser:
         needed = self.position + -self.position % alignment + end
         if tensors and needed > self.size:
             raise self.truncated(needed)
-
-
-def header_of(file: File, label: str, with_words: bool = False) -> Header:
-    """Of a file on any host. The rest of the file does not travel."""
-    with file.host.start(["cat", file.path]) as reader:
-        assert reader.stdout
-        return read_header(reader.stdout.read, file.size, label, with_words)

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import apply, client, drain, firewall, head, image, permits, report, worker
 from .engine import Engine
-from .runtimes import Processes, Runtime, Systemd
+from .runtimes import Processes, Runtime, Systemd, service_files
 from .service import Failure, Home
 
 _USAGE = "usage: llamaherd-node status | logs LINES [--follow] | run SERVICE [--attached]"
@@ -45,7 +45,7 @@ def dispatch(home: Home) -> None:
 
 
 def _answer(home: Home, verb: str) -> Any:
-    if verb not in ("apply", "adopt", "drain", "restore", "stop", "wait", "send", "image"):
+    if verb not in ("apply", "adopt", "drain", "restore", "stop", "wait", "send", "image", "files"):
         raise Failure(_USAGE)
     request = json.load(sys.stdin)
     if verb == "send":
@@ -54,6 +54,8 @@ def _answer(home: Home, verb: str) -> Any:
         return drain.drain(request["heads"], home.key_file.read_text().strip())
     if verb == "image":
         return image.prepare(home, request["check"])
+    if verb == "files":
+        return service_files(home, request["services"])
     if verb == "wait":
         return apply.wait_until_ready(home, request["services"])
     runtime = _runtime(home, request["runtime"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import grp
+import json
 import os
 import signal
 import subprocess
@@ -122,6 +123,15 @@ class Systemd:
 
     def detach(self, argv: list[str]) -> None:
         subprocess.run(["systemd-run", "--quiet", "--collect", *argv], check=True)
+
+
+def service_files(home: Home, services: list[Service] | None) -> dict[str, str]:
+    """The text of each service's unit and description, by path: as they are, or as `services` would have them."""
+    if services is None:
+        paths = [*_UNITS.glob(_unit("*")), *map(home.service_file, home.service_names())]
+        return {str(path): path.read_text(errors="replace") for path in paths}
+    units = {str(_UNITS / _unit(it["name"])): unit_text(home, it) for it in services}
+    return {**units, **{str(home.service_file(it["name"])): json.dumps(it, indent=1) for it in services}}
 
 
 def gpu_groups() -> list[grp.struct_group]:

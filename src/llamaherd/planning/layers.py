@@ -167,6 +167,6 @@ def spread(load: Workload, head: Node, devices: Sequence[Device], free: Mapping[
     ordered = sorted(devices, key=lambda device: 1 if device.node != head.name else 0 if device.name == CPU else 2)
     capacities = [max(free[it.pool] - load.head_bytes * (it.pool == (head.name, CPU)), 1) for it in ordered]
     spare = load.layers - len(ordered)
-    edges = [round(spare * total / sum(capacities)) for total in (0, *accumulate(rooms))]
+    edges = [round(spare * total / sum(capacities)) for total in (0, *accumulate(capacities))]
     counts = [1 + stop - start for start, stop in pairwise(edges)]
     return Placement(head.name, "layer", tuple(zip(ordered, counts, strict=True)))

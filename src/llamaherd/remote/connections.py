@@ -1,10 +1,10 @@
 """What the control machine caches about a cluster, so that looking at it starts no playbook."""
 
 import json
-import os
-import tempfile
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+
+from llamaherd import user_files
 
 from .host import Remote
 from .store import Store
@@ -48,20 +48,16 @@ class Connections:
             return None
 
     def save(self, cache: Path, api_key: str | None) -> None:
-        make_cache_folder(cache)
         old = Connections.load(cache, newer_than=0) or self
         known = old.former | {name: (ssh, old.data_dirs[name]) for name, ssh in old.ssh.items()}
         former = {name: login for name, login in known.items() if name not in self.ssh}
-        write_secret(cache / _FILE, json.dumps(asdict(replace(self, former=former))))
+        write_secret(cache, _FILE, json.dumps(asdict(replace(self, former=former))))
         if api_key:
-            write_secret(api_key_file(cache), api_key)
+            write_secret(cache, api_key_file(cache).name, api_key)
 
 
-def write_secret(path: Path, text: str) -> None:
-    """A reader never sees half of it."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-        draft.write(text)
-    os.replace(draft.name, path)
+def write_secret(cache: Path, name: str, text: str) -> None:
+    user_files.replace(make_cache_folder(cache) / name, text.encode(), is_private=True)
 
 
 def api_key_file(cache: Path) -> Path:

@@ -4,12 +4,13 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Self, TypeVar
 
 from llamaherd.errors import HerdError
 from llamaherd.node.endings import ending, killer
@@ -21,7 +22,7 @@ Result = TypeVar("Result")
 SSH_FAILED = 255
 # A host that loses its power or its network closes no connection. With these, SSH gives it up after a minute.
 KEEP_ALIVE = ("-o", "ServerAliveInterval=10", "-o", "ServerAliveCountMax=5")
-# sudo reads its password only when it needs one, so the command first skips everything up to this line.
+# A password is read only when it is needed, so the command first skips everything up to this line.
 _INPUT_FOLLOWS = "llamaherd-input-follows"
 _SKIP_PASSWORD = f'while read -r line && [ "$line" != {_INPUT_FOLLOWS} ]; do :; done; exec "$@"'
 _WHEN_TOLD = 'IFS= read -r request; echo ready; read -r go; printf %s "$request" | "$@" > /dev/null'
@@ -42,31 +43,57 @@ class Unreachable(HerdError):
 
 
 @dataclass(frozen=True)
+class Become:
+    """How a login becomes root: with sudo, su or any other of Ansible's become methods."""
+
+    PLACEHOLDER = "<llamaherd'command>"
+
+    command: str  # for the shell. The placeholder's quote shows how a command must be quoted in its place.
+    password: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def sudo(cls, password: str | None = None) -> Self:
+        flags = ["-S", "-k", "-p", ""] if password else ["-n"]
+        return cls(shlex.join(["sudo", *flags, "sh", "-c", cls.PLACEHOLDER]), password)
+
+    def around(self, argv: Sequence[str]) -> str:
+        argv = ["sh", "-c", _SKIP_PASSWORD, "sh", *argv] if self.password else argv
+        before, quote, after = re.split("<llamaherd(.*)command>", self.command)
+        return before + f"exec {shlex.join(argv)}".replace("'", quote) + after
+
+
+@dataclass(frozen=True)
 class Remote:
     name: str
     ssh: Sequence[str] = ()  # the whole command line up to and including the host; empty for this machine
     data_dir: str = ""
-    sudo: bool = False
-    sudo_password: str | None = field(default=None, repr=False)
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    become: Become | None = None
+    ssh_environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)  # of commands on the host
     has_own_users: bool = False  # for services and builds; on one machine alone, all runs as its user
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        return cls(**{**record, "become": record["become"] and Become(**record["become"])})
 
     def start(self, argv: Sequence[str], stdout: IO[bytes] | int | None = subprocess.PIPE) -> subprocess.Popen[bytes]:
         """Start a command whose standard input is ready to be written to."""
-        asks_password = self.sudo and self.sudo_password
-        if asks_password:
-            argv = ["sudo", "-S", "-k", "-p", "", "sh", "-c", _SKIP_PASSWORD, "sh", *argv]
-        elif self.sudo:
-            argv = ["sudo", "-n", *argv]
+        if self.environment:
+            argv = ["env", *(f"{name}={value}" for name, value in self.environment.items()), *argv]
+        command = self.become.around(argv) if self.become else shlex.join(argv)
+        if self.ssh:
+            argv = [*self.ssh[:-1], *KEEP_ALIVE, *self.ssh[-1:], command]
+        elif self.become:
+            argv = ["sh", "-c", command]
         process = subprocess.Popen(
-            [*self.ssh[:-1], *KEEP_ALIVE, *self.ssh[-1:], shlex.join(argv)] if self.ssh else argv,
+            argv,
             stdin=subprocess.PIPE,
             stdout=stdout,
             stderr=subprocess.PIPE,
-            env={**os.environ, **self.env},
+            env={**os.environ, **self.ssh_environment},
         )
-        if asks_password:
-            send_line(process, f"{self.sudo_password}\n{_INPUT_FOLLOWS}")
+        if self.become and self.become.password:
+            send_line(process, f"{self.become.password}\n{_INPUT_FOLLOWS}")
         return process
 
     def finish(self, process: subprocess.Popen[bytes], stdin: bytes = b"", timeout: float | None = None) -> bytes:
@@ -79,7 +106,7 @@ class Remote:
             raise Unreachable(f"{self.name}: no answer within {timeout:.0f} s") from None
         if process.returncode:
             kind = Unreachable if self.ssh and process.returncode == SSH_FAILED else HerdError
-            reason = errors.decode(errors="replace").strip()
+            reason = errors.decode(errors="replace").strip().removeprefix("Password: ")  # su's prompt
             if kind is Unreachable:
                 reason = reason or "the SSH connection was lost"
             elif killer(process.returncode) or not reason:

@@ -60,6 +60,8 @@ class Store(Records):
         record = self.read(record_name)
         return record if record and self.file(record["name"], record["size"], record["sha256"]).is_whole() else None
 
-    def deliver(self, name: str, size: int, sha256: str, host: Remote, path: str, mount_dir: str | None) -> bool:
+    def deliver(
+        self, name: str, size: int, sha256: str, host: Remote, path: str, mount_dir: str | None, mode: str = "644"
+    ) -> bool:
         """Copy a stored file to `host`, over NFS if it has the store at `mount_dir`."""
-        return transfer.copy(self.file(name, size, sha256), host, path, mount_dir and f"{mount_dir}/{name}")
+        return transfer.copy(self.file(name, size, sha256), host, path, mount_dir and f"{mount_dir}/{name}", mode=mode)

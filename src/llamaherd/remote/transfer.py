@@ -40,7 +40,7 @@ df -Pk "$(dirname "$1")" | awk 'NR == 2 {print $4}'
 _CHECK_COPY = """
 [ "$(sha256sum < "$2")" = "$3  -" ] || { rm -f "$2"; echo "the copy of $1 has the wrong checksum" >&2; exit 1; }
 """
-_PUBLISH = 'umask 022; mkdir -p "$(dirname "$1")"; chmod 644 "$2"; sync "$2"; mv -T "$2" "$1"; seal "$1" "$3"'
+_PUBLISH = 'umask 022; mkdir -p "$(dirname "$1")"; chmod "${4:-644}" "$2"; sync "$2"; mv -T "$2" "$1"; seal "$1" "$3"'
 _FREE_KIB = """folder=$1; until [ -d "$folder" ]; do folder=$(dirname "$folder"); done
 df -Pk "$folder" | awk 'NR == 2 {print $4}'"""
 SPARE_DISK = 256 * MIB
@@ -87,7 +87,12 @@ def used_bytes(host: Remote, folder: str) -> int:
 
 
 def copy(
-    source: File, host: Remote, path: str, mounted_at: str | None = None, reach: Callable[[int], None] = lambda _: None
+    source: File,
+    host: Remote,
+    path: str,
+    mounted_at: str | None = None,
+    reach: Callable[[int], None] = lambda _: None,
+    mode: str = "644",
 ) -> bool:
     """Bring `source` to `path` on `host` and say whether that was needed.
 
@@ -110,7 +115,7 @@ def copy(
     else:
         with _STREAMS:
             _stream(source, received, host, partial, reach)
-    host.shell(_SEALS + _CHECK_COPY + _PUBLISH, path, partial, source.sha256)
+    host.shell(_SEALS + _CHECK_COPY + _PUBLISH, path, partial, source.sha256, mode)
     return True
 
 

@@ -1,21 +1,18 @@
 """Put replicas on the hosts: on trial, which undoes itself, or for good."""
 
 import contextlib
-import re
-import secrets
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from llamaherd.errors import Damaged, Fault, HerdError, Refusal
+from llamaherd.cluster.api_key import api_key, install_key
+from llamaherd.errors import Fault, HerdError, Refusal
 from llamaherd.models.catalog import StoredFile
 from llamaherd.node.apply import LEASE_SECONDS
-from llamaherd.node.service import USER, Service
+from llamaherd.node.service import Service
 from llamaherd.remote.host import all_or_none, in_parallel
-from llamaherd.remote.store import Records
 from llamaherd.remote.transfer import DiskFull
 from llamaherd.units import size_text
 
@@ -26,27 +23,7 @@ from .services import services_of
 
 Services = dict[str, list[Service]]
 
-_SECRETS = "secrets.json"
-_NEW_KEY = "Delete it, and run `llamaherd down` and `up`. That makes a new API key."
 _CRASH_SECONDS = 1  # for a supervisor to notice
-
-
-def stored_api_key(state: Records) -> str | None:
-    """If the record is damaged, the controller's own copy of the key is as good."""
-    try:
-        return (state.read(_SECRETS, _NEW_KEY) or {}).get("api_key")
-    except Damaged:
-        copy = state.host.shell('cat "$1" 2> /dev/null || :', f"{state.host.data_dir}/secrets/api_key")
-        if not re.fullmatch(r"lh-[0-9a-f]{48}\n", copy):
-            raise
-        return copy.strip()
-
-
-def api_key(state: Records) -> str:
-    record = {"api_key": stored_api_key(state) or f"lh-{secrets.token_hex(24)}"}
-    if state.read(_SECRETS) != record:
-        replace(state, mode=0o600).write(_SECRETS, record)
-    return record["api_key"]
 
 
 def copy_path(host: Host, file: StoredFile) -> str:
@@ -204,8 +181,7 @@ class Deployer:
 
     def _prepare(self, host: Host, replicas: Sequence[Replica]) -> None:
         if host.in_play and not self._check_mode and host.name not in self._with_key:
-            key_file, group = f"{host.remote.data_dir}/secrets/api_key", USER if self.cluster.has_gateway else ""
-            host.remote.write(key_file, f"{self._key}\n".encode(), 0o640, group)
+            install_key(host.remote, self._key)
             self._with_key.add(host.name)
         for replica in (replica for replica in replicas if replica.group.head == host.name):
             for files in _files(replica):

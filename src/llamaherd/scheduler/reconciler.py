@@ -65,9 +65,7 @@ class Reconciler:
 
     def pending(self, specs: Sequence[ModelSpec]) -> list[ModelSpec]:
         """The models that need a new plan, largest first. This refuses those that cannot have one."""
-        pending = sorted(
-            (spec for spec in specs if not self._keep(spec)), key=lambda it: -sum(it.request.model.layer_bytes)
-        )
+        pending = _largest_first([spec for spec in specs if not self._keep(spec)])
         self._check(pending)
         return pending
 
@@ -87,9 +85,19 @@ class Reconciler:
             self._await_restored()
             raise
 
-    def _change(self, specs: Sequence[ModelSpec], pending: Sequence[ModelSpec], reroute: Rerouting) -> bool:
+    def foreseen(self, specs: Sequence[ModelSpec]) -> Services:
+        """After a run in check mode: the services that it would start, unless measuring finds faster ones."""
+        pending = [spec for spec in specs if spec.served.name not in self.entries]
+        self.may = replace(self.may, tune_seconds=0)
+        self._decide_all(specs, _largest_first(pending))
+        return self.deployer.services(self.replicas)
+
+    def _decide_all(self, specs: Sequence[ModelSpec], pending: Sequence[ModelSpec]) -> None:
         for index, spec in enumerate(pending):
             self._decide(spec, specs, [later.request for later in pending[index + 1 :]])
+
+    def _change(self, specs: Sequence[ModelSpec], pending: Sequence[ModelSpec], reroute: Rerouting) -> bool:
+        self._decide_all(specs, pending)
         services = self.deployer.services(self.replicas)
         if pending or self.deployer.differs(services):
             self._start(pending)
@@ -253,6 +261,10 @@ class Reconciler:
         return list(
             dict.fromkeys(found + [text for it in self.entries.values() for text in it["report"].get("faults", [])])
         )
+
+
+def _largest_first(specs: Sequence[ModelSpec]) -> list[ModelSpec]:
+    return sorted(specs, key=lambda it: -sum(it.request.model.layer_bytes))
 
 
 def _without(request: Request, absent: Collection[str]) -> Request:

@@ -6,7 +6,7 @@ from importlib.metadata import version as installed_version
 
 from llamaherd.cluster.preflight import access
 from llamaherd.errors import Refusal
-from llamaherd.remote.host import Remote
+from llamaherd.remote.host import Become, Remote
 from llamaherd.versions import version
 
 from . import introduction
@@ -53,12 +53,12 @@ def visit(destination: Destination, seen: access.FirstLook | access.Obstacle, qu
 
 def _with_sudo(found: Visit, login_password: str | None, questions: Questions) -> Visit:
     user = found.first_look["login"]["user"]
-    host = replace(remote(found.destination), sudo=True)
+    host = replace(remote(found.destination), become=Become.sudo())
     if user == "root" or _sudo_works(host):
         return found
     typed = questions.passwords(f"sudo password of {user} on {found.destination}")
     for password in itertools.chain(filter(None, [login_password]), typed):
-        if _sudo_works(replace(host, sudo_password=password)):
+        if _sudo_works(replace(host, become=Become.sudo(password))):
             return replace(found, sudo_asks=True, sudo_password=password)
     if questions.can_ask:
         raise Refusal(f"sudo rejected the password of {user}.")
@@ -68,7 +68,7 @@ def _with_sudo(found: Visit, login_password: str | None, questions: Questions) -
 def _sudo_works(host: Remote) -> bool:
     """False if all that it lacks is the right password."""
     try:
-        access.check_sudo(host)
+        access.check_become(host)
     except access.Obstacle as obstacle:
         if obstacle.cause not in (access.Cause.SUDO_ASKS, access.Cause.SUDO_REJECTED):
             raise

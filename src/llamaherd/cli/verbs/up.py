@@ -1,9 +1,12 @@
 import contextlib
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from llamaherd.cli.options import AskBecomePass, AskVaultPass, Context, Inventory, Json, Users, Yes
+
+if TYPE_CHECKING:
+    from llamaherd.cluster.folder import Folder
 
 
 def up(
@@ -15,6 +18,13 @@ def up(
     users: Users = None,
     retune: Annotated[bool, Option("--retune", help="Calibrate and try the candidate plans again.")] = False,
     limit: Annotated[str | None, Option(metavar="HOSTS", help="Change only these hosts.")] = None,
+    tags: Annotated[list[str] | None, Option("--tags", "-t", metavar="ROLE,...", help="Run only these roles.")] = None,
+    extra_vars: Annotated[
+        list[str] | None, Option("--extra-vars", "-e", metavar="VARS", help="KEY=VALUE, YAML or @FILE, for this run.")
+    ] = None,
+    check: Annotated[bool, Option("--check", "-C", help="Change nothing, and show what would change.")] = False,
+    diff: Annotated[bool, Option("--diff", "-D", help="Show the changes to files and units.")] = False,
+    verbose: Annotated[int, Option("--verbose", "-v", count=True, help="Show Ansible's output. Up to -vvvv.")] = 0,
     yes: Yes = False,
     as_json: Json = False,
     ask_become_pass: AskBecomePass = False,
@@ -22,22 +32,44 @@ def up(
 ) -> None:
     """Set up whatever is missing, and serve."""
     from llamaherd.cli.bringup import bring_up, edited_models
+    from llamaherd.cli.output import print_json, say
+    from llamaherd.cli.runner import Runner
+    from llamaherd.cli.view import View
+    from llamaherd.cluster.folder import Folder
+
+    folder = Folder.find(inventory)
+    runner = Runner(folder, ask_become_pass, ask_vault_pass)
+    flags = ["--check"] * check + ["--diff"] * diff + ["-v"] * verbose
+    runner.arguments, runner.shows_ansible = flags + [f"--extra-vars={it}" for it in extra_vars or []], bool(flags)
+    selection = [f"--tags={it}" for it in tags or []] + ([f"--limit={limit}"] if limit else [])
+    models = (
+        edited_models(runner, model, name, add, context=context, users=users)[0] if model or context or users else None
+    )
+    if check:
+        changed = runner.run("site", *selection, **({"llamaherd_models": models.plain} if models else {})).changed
+        verdict = "`up` would change what is shown above." if changed else "`up` would change nothing."
+        return print_json({"changed": changed}) if as_json else say(verdict)
+    with models.saved() if models else contextlib.nullcontext():
+        incomplete = bring_up(runner, *selection, interrupt=yes, retune=retune)
+
+    if not tags or View(folder, runner).is_in_place:  # or else the roles that were left out have work to do first
+        _show(folder, as_json)
+    elif as_json:
+        print_json({"healthy": False})
+    if incomplete:
+        raise incomplete
+    return None
+
+
+def _show(folder: "Folder", as_json: bool) -> None:
     from llamaherd.cli.charts import draw_status
     from llamaherd.cli.clients import draw_clients
     from llamaherd.cli.foreground import serving_here
     from llamaherd.cli.health import health
     from llamaherd.cli.output import note, print_json
-    from llamaherd.cli.runner import Runner
     from llamaherd.cli.view import View
-    from llamaherd.cluster.folder import Folder
     from llamaherd.errors import HerdError
 
-    folder = Folder.find(inventory)
-    runner = Runner(folder, ask_become_pass, ask_vault_pass)
-    with contextlib.ExitStack() as stack:
-        if model or context or users:
-            stack.enter_context(edited_models(runner, model, name, add, context=context, users=users)[0].saved())
-        incomplete = bring_up(runner, *(("--limit", limit) if limit else ()), interrupt=yes, retune=retune)
     with contextlib.ExitStack() as stack:
         processes = stack.enter_context(serving_here(View(folder))) if folder.is_local else []
         view = View(folder)
@@ -50,5 +82,3 @@ def up(
             with contextlib.suppress(KeyboardInterrupt):
                 if processes[0].wait():
                     raise HerdError("The model has stopped. `llamaherd logs` says why.")
-    if incomplete:
-        raise incomplete

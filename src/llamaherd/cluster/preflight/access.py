@@ -4,7 +4,7 @@ from enum import Enum
 from typing import TypedDict
 
 from llamaherd.errors import HerdError, Refusal
-from llamaherd.node.probe.facts import Os
+from llamaherd.node.probe.facts import Login, Os
 from llamaherd.node.probe.system import parse_os
 from llamaherd.remote.host import Remote, Unreachable
 
@@ -42,8 +42,9 @@ class Cause(Enum):
     UNKNOWN_NAME = "Could not resolve", "its name does not resolve. Correct it, or give its address."
     NO_SSHD = "Connection refused", "nothing listens on its SSH port. Start sshd there, or correct the port."
     SUDO_REJECTED = "incorrect password", "sudo rejected the password. Check -K or ansible_become_password."
+    SU_REJECTED = "Authentication failure", "su rejected the password. Check -K or ansible_become_password."
     SUDO_ASKS = "password is required", "sudo needs a password. Pass -K, or set llamaherd_ask_become_pass: true."
-    NO_SUDO = "not found", "sudo is not installed. Install it, or log in as root."
+    NO_SUDO = "not found", "sudo is not installed. Install it, log in as root, or set another become_method."
 
 
 _TURNED_AWAY = (Cause.CHANGED_HOST_KEY, Cause.UNKNOWN_HOST_KEY, Cause.LOGIN_REFUSED)
@@ -59,11 +60,6 @@ class Obstacle(Refusal):
 
 class Silence(Obstacle):
     """What a host that is switched off looks like."""
-
-
-class Login(TypedDict):
-    user: str
-    gid: int
 
 
 class FirstLook(TypedDict):
@@ -87,9 +83,10 @@ def look(host: Remote, pythons: list[str], ansible_core: tuple[int, ...]) -> Fir
         raise Obstacle(host, error, "the login runs no commands. Log in with ssh to see why.") from None
 
 
-def check_sudo(host: Remote) -> None:
+def check_become(host: Remote) -> bool:
+    """Whether its commands run as root."""
     try:
-        host.run(["true"], timeout=ANSWER_SECONDS)
+        return host.run(["id", "-u"], timeout=ANSWER_SECONDS).split()[-1] == b"0"
     except (HerdError, OSError) as error:
         raise Obstacle(host, error, "sudo does not work. Put the user in the group sudo, or log in as root.") from None
 

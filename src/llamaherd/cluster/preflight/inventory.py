@@ -4,13 +4,14 @@ import difflib
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from ipaddress import IPv4Network
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from llamaherd.errors import Refusal
-from llamaherd.kubernetes.files import check_config
 from llamaherd.llama_cpp.settings import cmake_options
 from llamaherd.models.catalog import wanted_models
+from llamaherd.node.probe.k3s import POD_NETWORK
 
 from .addresses import ipv4
 
@@ -37,7 +38,7 @@ FORMS = {
     "k3s_version": (r"v1\.\d+\.\d+(-rc\d+)?\+k3s\d+", "an exact release, such as v1.35.7+k3s1"),
 }
 VARIABLE_SUFFIXES = (".yml", ".yaml", ".json")
-CONNECTION_CHOICES = {"ansible_connection": ("ssh", "local"), "ansible_become_method": ("sudo",)}
+OUR_K3S_KEYS = ("server", "token", "token-file", "agent-token", "agent-token-file", "node-name", "node-ip", "data-dir")
 
 
 def group_problems(groups: Mapping[str, list[str]]) -> Iterator[str]:
@@ -92,12 +93,6 @@ def _unknown(names: Iterable[str], known: list[str]) -> Iterator[tuple[str, str,
             yield name, nearest, is_close or plain.startswith(OUR_PREFIXES)
 
 
-def connection_problems(variables: Mapping[str, Any]) -> Iterator[str]:
-    for name, choices in CONNECTION_CHOICES.items():
-        if name in variables and str(variables[name]).removeprefix("ansible.builtin.") not in choices:
-            yield f"{name} is {variables[name]}. llamaherd works only with {' or '.join(choices)}."
-
-
 def check_value(host: str, name: str, value: Any) -> None:
     """What an argument spec cannot say about a value whose type is right already."""
     if "\N{REPLACEMENT CHARACTER}" in str(value):
@@ -106,7 +101,7 @@ def check_value(host: str, name: str, value: Any) -> None:
         raise Refusal(f"{name} is {value!r}. {problem}")
     if name == "llamaherd_address" and value and not ipv4(value):
         raise Refusal(f"{name} is {value!r}. Give an IPv4 address; llama.cpp's RPC has no other kind.")
-    if name.endswith("_gib") and not 0 <= value < math.inf:
+    if name.endswith(("_gib", "_batch_context", "_batch_max_tokens")) and not 0 <= value < math.inf:
         raise Refusal(f"{name} is {value!r}. Give 0 or more.")
     if name == "llamaherd_models":
         wanted_models(value)
@@ -115,9 +110,21 @@ def check_value(host: str, name: str, value: Any) -> None:
     if name in FORMS and not re.fullmatch(FORMS[name][0], value):
         raise Refusal(f"{name} is {value!r}. Give {FORMS[name][1]}.")
     if name in ("k3s_server_config", "k3s_node_config"):
-        check_config(name, value)
+        _check_k3s_config(name, value)
     if name in RANGES and not RANGES[name][0] <= value <= RANGES[name][1]:
         raise Refusal(f"{name} is {value!r}. Give {RANGES[name][0]} or more, and at most {RANGES[name][1]}.")
+
+
+def _check_k3s_config(name: str, config: Mapping[str, Any]) -> None:
+    for key in config:
+        if key in OUR_K3S_KEYS:
+            raise Refusal(f"{name} has {key}, which llamaherd sets itself. Remove it.")
+    if not isinstance(config.get("kubelet-arg", []), list):
+        raise Refusal(f"{name} has the kubelet-arg {config['kubelet-arg']!r}. Make it a list.")
+    try:
+        IPv4Network(str(config.get("cluster-cidr", POD_NETWORK)))
+    except ValueError:
+        raise Refusal(f"{name} has the cluster-cidr {config['cluster-cidr']!r}. Give one IPv4 network.") from None
 
 
 def cluster_wide_problems(given: Mapping[str, Any], controller: Mapping[str, Any]) -> Iterator[str]:

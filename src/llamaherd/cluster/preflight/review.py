@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from llamaherd.errors import Refusal
 from llamaherd.llama_cpp import backends_drivers
 from llamaherd.llama_cpp.backends import Backends
 from llamaherd.llama_cpp.backends_choice import Wishes, choose
-from llamaherd.node.probe.facts import Interface, Probe
+from llamaherd.node.probe.facts import HostFacts, Interface, Probe
 
 from . import addresses, packages, requirements
 from .access import FirstLook
@@ -25,7 +25,7 @@ class Member:
     visited: bool = True  # false outside --limit, and while it is paused or down
     first_look: FirstLook | None = None
     probe: Probe | None = None
-    recorded: Mapping[str, Any] | None = None  # its description from an earlier run
+    recorded: HostFacts | None = None  # its description from an earlier run
     is_absent: bool = False
 
     @property
@@ -53,7 +53,7 @@ class Review:
         self.controller = next((member for member in members if member.is_controller), None)
         self.interfaces = {member.name: member.known.get("interfaces", []) for member in members}
         self.routes = {member.name: self._route(member) for member in members}
-        self.hosts = {member.name: self._describe(member) for member in members}
+        self.hosts = {member.name: cast(HostFacts, self._describe(member)) for member in members}
         self._check_addresses()
 
     def _route(self, member: Member) -> str:

@@ -102,7 +102,7 @@ class Power(TypedDict):
     at_boot: bool  # the unit that sets caps is enabled
 
 
-class Probe(TypedDict):
+class Observed(TypedDict):
     hostname: str
     board: str  # the device tree's model; empty on a PC
     jetson: Jetson | None
@@ -124,4 +124,28 @@ class Probe(TypedDict):
     k3s: K3s
     vulkan: bool  # some Vulkan driver is installed
     tools: dict[str, str]  # versions of those found among c++, gcc, cmake and ninja
+
+
+class Probe(Observed):
     installed: list[str]  # apt packages
+
+
+class Login(TypedDict):
+    user: str
+    gid: int
+
+
+class HostFacts(Observed):
+    """With what preflight concludes. Of a host that was never probed, only the first three are known."""
+
+    probed: bool
+    address: str
+    route: str  # from the store: local, nfs or ssh
+    python: str
+    login: Login
+    public: bool
+    interface: str | None
+    link_mbit: int | None
+    backends: dict[str, Any]  # a llama_cpp.backends.Backends
+    packages: list[str]  # that it lacks
+    apt_components: list[str]

@@ -10,6 +10,7 @@ from .machine import Machine, fields
 
 BINARY = "/usr/local/bin/k3s"
 UNITS = {"server": "k3s.service", "agent": "k3s-agent.service"}
+POD_NETWORK = "10.42.0.0/16"
 MARK = "# Written by llamaherd."
 REQUIRED_MODULES = (
     *("overlay", "br_netfilter", "veth", "vxlan", "nf_nat"),

@@ -1,0 +1,7 @@
+from llamaherd.operations.k3s import k3s_kubeconfig
+
+from ..plugin_utils.action import ClusterAction
+
+
+class ActionModule(ClusterAction):
+    operation = staticmethod(k3s_kubeconfig)

@@ -1,0 +1,16 @@
+from collections.abc import Callable
+from typing import Any
+
+from llamaherd.cluster.nfs import export_line, fstab_line
+from llamaherd.kubernetes.charts import node_selector
+from llamaherd.node.runtimes import quoted
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {
+            "export_line": export_line,
+            "fstab_line": fstab_line,
+            "node_selector": node_selector,
+            "systemd_quote": quoted,
+        }

@@ -1,0 +1,4 @@
+---
+- name: Reload systemd's units
+  ansible.builtin.systemd_service:
+    daemon_reload: true

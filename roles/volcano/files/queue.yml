@@ -1,0 +1,5 @@
+---
+apiVersion: scheduling.volcano.sh/v1beta1
+kind: Queue
+metadata: {name: llamaherd}
+spec: {weight: 1}

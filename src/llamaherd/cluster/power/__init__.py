@@ -1,1 +1,0 @@
-"""The power role: which caps and modes a host should have, and the scripts that set them."""
