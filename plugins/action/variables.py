@@ -32,7 +32,8 @@ class ActionModule(ActionBase):
             except AnsibleError as error:
                 raise HerdError(str(error)) from None
 
-        remote = remote_of(host, connection, self._task.environment or {})
+        environment = {name: value for it in self._task.environment or [] for name, value in it.items()}
+        remote = remote_of(host, connection, environment)
         found = variables.read(remote, set(scope) - set(scope.get("ansible_facts", {})), value_of, not other)
         # A role's default is no choice of the user's, but the same value in the inventory is.
         found["given"] += defaults().keys() & set(task_vars["hostvars"][host])

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
 import sys
@@ -64,9 +65,11 @@ def _failure(event: dict[str, Any], result: dict[str, Any]) -> str:
     data = event["event_data"]
     if "refused" in result or data.get("task_action") == "ansible.builtin.fail":  # our own, which name their hosts
         return str(result["msg"])
+    if "censored" in result:  # Ansible gives the cause apart from such a result, and for the first host only
+        result = {"msg": re.split("Origin: |fatal: |failed: ", event.get("stdout", ""))[0].strip() or "failed"}
     failed = [result, *(it for it in result.get("results", []) if it.get("failed"))]
     details = "\n".join(str(it[key]) for it in failed for key in ("msg", "stderr") if it.get(key))
-    return f"{data['host']}: {data['task']}: {details or event.get('stdout', '').strip()}"
+    return f"{data['host']}: {data['task']}: {details}"
 
 
 class Runner:
