@@ -1,4 +1,15 @@
 ---
+# Ansible only warns of an inventory that it cannot read, and would succeed with nothing done.
+- name: Say why there are no hosts
+  hosts: "{{ '!all' if groups.controller | default([]) or groups.nodes | default([]) else 'localhost' }}"
+  gather_facts: false
+  tasks:
+    - name: Check the inventory
+      llamaherd.cluster.preflight:
+        sources: "{{ ansible_inventory_sources }}"
+        play_hosts: []
+      tags: [always]
+
 - name: Take bare hosts to a served model
   hosts: controller:nodes
   gather_facts: false

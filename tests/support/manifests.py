@@ -2,9 +2,11 @@
 
 from types import SimpleNamespace
 
+import yaml
+
 from llamaherd.batch.description import describe_job
 from llamaherd.batch.launch import hosts_of
-from llamaherd.kubernetes import dashboard, eks_instances, volcano
+from llamaherd.kubernetes import eks_instances
 from llamaherd.kubernetes.eks import Export
 from llamaherd.kubernetes.pods import Needs, Site
 from llamaherd.kubernetes.volcano_job import Volcano
@@ -18,14 +20,13 @@ from llamaherd.remote.host import Remote
 from llamaherd.scheduler.cluster import Host
 from llamaherd.scheduler.replica import Allocator, Served
 from llamaherd.scheduler.services import services_of
+from llamaherd.settings import defaults
 
 from .shapes import DENSE_8B
+from .templates import render
 
-ON_SERVERS = {"node-role.kubernetes.io/control-plane": "true"}
-CHARTS = [
-    *(dashboard.chart(kind, ON_SERVERS) for kind in dashboard.PRODUCTS),
-    volcano.chart(ON_SERVERS, "https://a.invalid", "1"),
-]
+CHARTS = ("headlamp", "kubernetes-dashboard", "volcano")
+_CLUSTER = {"k3s": {"names": {"boss": "boss"}, "servers": ["boss"]}, "hosts": {"boss": {"arch": "x86_64"}}}
 _NODES = hardware_file.parse(
     b"""
 nodes:
@@ -87,3 +88,10 @@ def eks_export(model):
     request = Request("Chat $(HOME)", model, 4096)
     file = SourceFile("model.gguf", "https://models.invalid/model.gguf", sum(model.layer_bytes), "0" * 64)
     return Export(request, [file], *eks_instances.smallest_fit(request))
+
+
+def add_on(chart, **settings):
+    """The objects that its role applies."""
+    role, template = ("volcano", "chart.yml.j2") if chart == "volcano" else ("dashboard", "dashboard.yml.j2")
+    settings = defaults() | {"dashboard_kind": chart} | settings
+    return list(yaml.safe_load_all(render(role, template, __cluster_facts=_CLUSTER, __cluster_settings=settings)))

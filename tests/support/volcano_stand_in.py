@@ -3,11 +3,15 @@
 import json
 import re
 
+import yaml
+
 from llamaherd.kubernetes import volcano
 from llamaherd.kubernetes.kubectl import resource
+from llamaherd.settings import ROLES
 
 from .k3s_lab import add_crd, web_server
 
+QUEUE = yaml.safe_load((ROLES / "volcano/files/queue.yml").read_text())
 EVENTS = {"PodFailed", "PodEvicted", "PodPending", "TaskCompleted", "TaskFailed", "JobUpdated", "Unknown"}
 ACTIONS = {"CompleteJob", "AbortJob", "TerminateJob", "ResumeJob", "RestartJob", "RestartTask", "RestartPod"}
 
@@ -17,7 +21,7 @@ def install(kubectl, schemas):
     for name in ("batch.volcano.sh_jobs", "scheduling.volcano.sh_queues"):
         add_crd(kubectl, schemas, name)
     deployment = web_server("volcano", "volcano-system")
-    kubectl.apply([resource("v1", "Namespace", "volcano-system"), deployment, *volcano.QUEUE.stamped()])
+    kubectl.apply([resource("v1", "Namespace", "volcano-system"), deployment, QUEUE])
     opened = json.dumps({"status": {"state": "Open"}})
     kubectl.run("patch", "queue", volcano.QUEUE_NAME, "--subresource=status", "--type=merge", f"--patch={opened}")
     return deployment

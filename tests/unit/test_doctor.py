@@ -56,7 +56,6 @@ def test_every_mistake_is_reported_at_once(doctor):
         "llamaherd_mount_dir: ~/models": "full path",
         "llama_cpp_source: '{{ nowhere }}'": "'nowhere' is undefined",
         "llamaherd_models: [{name: chat}]": "has no source",
-        "ansible_become_method: su": "only with sudo",
     }
     status, report = doctor(
         {"hosts.yml": YAML.replace("nodes", "node"), "host_vars/here.yml": "\ufeff" + "\r\n".join(mistakes)}

@@ -1,8 +1,10 @@
 """Who runs k3s and how it is configured, on described machines; and fetching a release from a mirror on loopback."""
 
+import base64
 import hashlib
 import itertools
 import json
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -11,14 +13,15 @@ import pytest
 from support.k3s_keys import unknown_keys
 from support.machines import MACHINES, PC, PI_4, Parts, system
 from support.model_server import ModelServer
+from support.templates import fence, render
 
 from llamaherd.cluster.preflight.findings import Findings
 from llamaherd.cluster.preflight.inventory import check_value
 from llamaherd.errors import HerdError, Refusal
-from llamaherd.kubernetes import files, membership
+from llamaherd.kubernetes import config, installation, membership
+from llamaherd.kubernetes.installation import failure_text
 from llamaherd.kubernetes.kubectl import Kubectl
 from llamaherd.kubernetes.release import Release, architecture
-from llamaherd.kubernetes.rollout import Rollout, failure_text
 from llamaherd.node.probe.k3s import MARK, POLICY_MODULE, REQUIRED_MODULES
 from llamaherd.remote.host import Remote
 from llamaherd.remote.store import Store
@@ -26,7 +29,7 @@ from llamaherd.settings import defaults
 
 MIB = 2**20
 VERSION = "v1.35.7+k3s1"
-TOKENS = files.Tokens("K10abc::server:one", "K10abc::node:two")
+TOKENS = config.Tokens("K10abc::server:one", "K10abc::node:two")
 
 
 def kernel(without=(), controllers="cpu memory pids", release="6.1.0-37-amd64"):
@@ -73,18 +76,18 @@ def decide(facts):
 
 @pytest.fixture
 def layout(facts):
-    def make(machines, servers=("boss",), version=VERSION, **node_config):
+    def make(machines, servers=("boss",), version=VERSION):
         hosts = {name: facts(machine) for name, machine in machines.items()}
-        return files.Layout(hosts, {it: it for it in hosts}, servers, version, {}, dict.fromkeys(hosts, node_config))
+        return config.Layout(hosts, {it: it for it in hosts}, servers, version, {})
 
     return make
 
 
-def rehearsal(layout, nodes=()):
-    """A rollout in check mode, on hosts that have no k3s yet and whose API knows `nodes`."""
-    remote = SimpleNamespace(shell=lambda *_: "\0" * 5, run=lambda *_: json.dumps({"items": nodes}).encode())
-    remotes, kubectl = dict.fromkeys(layout.hosts, remote), Kubectl(remote, 0, check_mode=True)
-    return Rollout(layout, remotes, list(layout.hosts), {}, None, False, kubectl, print)
+def await_nodes(layout, nodes):
+    """On hosts whose k3s runs, and whose API knows `nodes`."""
+    listing = json.dumps({"items": nodes}).encode()
+    hosts = [SimpleNamespace(name=name, shell=lambda *_: "", run=lambda *_: listing) for name in layout.hosts]
+    installation.await_nodes(layout, hosts, Kubectl(hosts[0], 0))
 
 
 @pytest.mark.parametrize(
@@ -132,8 +135,6 @@ def test_a_host_that_cannot_run_k3s_is_left_out_with_the_reason(machine, changes
         ({"boss": FIT, "a": FIT}, ["ghost"], {}, "ghost is in the group k3s_servers, but in neither"),
         ({"boss": FIT + installed(), "a": FIT}, ["a"], {}, "boss is a k3s server and holds"),
         ({"boss": FIT, "Pi_1": FIT, "pi.1": FIT}, [], {}, "Pi_1, pi.1: in Kubernetes they would share the name pi-1"),
-        ({"boss": FIT + installed("v1.33.2+k3s1"), "a": FIT}, [], {}, "skip a minor version. Upgrade to a 1.34 first"),
-        ({"boss": FIT + installed("v1.36.0+k3s1"), "a": FIT}, [], {}, "cannot go back"),
         ({"boss": FIT}, [], {"inference_runtime": "kubernetes", "k3s_enabled": False}, "Set k3s_enabled to true"),
         ({"boss": PC + kernel(["veth"])}, [], {"inference_runtime": "kubernetes"}, "cannot be the k3s server"),
     ],
@@ -142,7 +143,19 @@ def test_what_is_refused(machines, servers, settings, problem, decide):
     assert problem in decide(machines, servers, **settings)[1]
 
 
-def test_an_existing_server_stays_and_may_go_up_one_minor_version(decide):
+@pytest.mark.parametrize(
+    ("running", "problem"),
+    [
+        ("v1.33.2+k3s1", "skip a minor version. Upgrade to a 1.34 first"),
+        ("v1.34.10+k3s1", "^$"),
+        ("v1.36.0+k3s1", "cannot go back"),
+    ],
+)
+def test_k3s_goes_up_one_minor_version_at_most(running, problem):
+    assert re.search(problem, "".join(membership.version_problems(running, VERSION)))
+
+
+def test_an_existing_server_stays(decide):
     decided, problems, _ = decide({"boss": FIT, "a": FIT + installed("v1.34.10+k3s1")})
     assert (decided["servers"], problems) == (["a"], "")
 
@@ -157,7 +170,10 @@ def test_a_pi_joins_only_once_its_memory_cgroup_is_on(decide):
 @pytest.mark.parametrize("text", ["root=/dev/x ro", "root=/dev/x ro\r\n", "root=/dev/x ro\ncgroup_enable=memory\n"])
 def test_boot_flags_appear_once_on_the_only_line(text):
     wanted = "root=/dev/x ro cgroup_memory=1 cgroup_enable=memory cgroup_enable=cpuset\n"
-    assert files.with_boot_flags(text) == files.with_boot_flags(wanted) == wanted
+    for before in (text, wanted):
+        assert (
+            render("k3s", "cmdline.txt.j2", __k3s_command_line={"content": base64.b64encode(before.encode())}) == wanted
+        )
 
 
 def test_plans_leave_room_for_what_k3s_does_not_hold_yet(facts):
@@ -180,14 +196,14 @@ def test_plans_leave_room_for_what_k3s_does_not_hold_yet(facts):
 def test_three_servers_and_an_agent(layout):
     machines = {"boss": FIT, "b": FIT, "c": FIT, "old": MACHINES["xavier-nx"] + kernel([POLICY_MODULE], "")}
     cluster = layout(machines, ("boss", "b", "c"))
-    configs = {name: cluster.config(name, TOKENS) for name in machines}
+    configs = {name: cluster.config(name, TOKENS, {}) for name in machines}
     assert [unknown_keys(configs[name], cluster.role(name)) for name in machines] == [[]] * 4
     assert [it.get("cluster-init") for it in configs.values()] == [True, None, None, None]
     assert [it.get("server") for it in configs.values()] == [None, *["https://10.0.0.1:6443"] * 3]
     assert [it.get("agent-token") for it in configs.values()] == ["two", "two", "two", None]
     assert [it.get("disable-network-policy") for it in configs.values()] == [True, True, True, None]
     assert (configs["old"]["token"], configs["old"]["prefer-bundled-bin"]) == (TOKENS.agent, True)
-    assert "one" not in "".join(cluster.files("old", TOKENS).values()).replace("none", "")
+    assert "one" not in cluster.text("old", TOKENS, {})
 
 
 @pytest.mark.parametrize(
@@ -195,29 +211,29 @@ def test_three_servers_and_an_agent(layout):
     [("", VERSION, ["fail-cgroupv1=false"]), ("", "v1.34.10+k3s1", []), ("memory", VERSION, [])],
 )
 def test_the_cgroup_v1_opt_out_comes_with_a_warning(controllers, version, added, layout):
-    cluster = layout({"boss": PC + kernel(controllers=controllers)}, version=version, **{"kubelet-arg": ["v=2"]})
-    assert cluster.config("boss", TOKENS)["kubelet-arg"] == ["v=2", *added]
-    (rollout := rehearsal(cluster)).servers()
-    assert ["cgroup v1" in notice for notice in rollout.notices] == [True] * len(added)
+    cluster = layout({"boss": PC + kernel(controllers=controllers)}, version=version)
+    assert cluster.config("boss", TOKENS, {"kubelet-arg": ["v=2"]})["kubelet-arg"] == ["v=2", *added]
+    notices = installation.advice(cluster, "boss", installation.Installed("", "", False, [], []))
+    assert ["cgroup v1" in notice for notice in notices] == [True] * len(added)
 
 
 def test_identical_boards_get_names_of_their_own_and_each_must_be_ready(layout):
     cluster = layout({"boss": FIT, "a": FIT, "b": FIT})
-    assert [cluster.config(name, TOKENS)["node-name"] for name in cluster.hosts] == ["boss", "a", "b"]
+    assert [cluster.config(name, TOKENS, {})["node-name"] for name in cluster.hosts] == ["boss", "a", "b"]
     ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
     with pytest.raises(HerdError, match=r"^b: .* its node is not Ready"):
-        rehearsal(cluster, [{**ready, "metadata": {"name": name}} for name in ("boss", "a")]).await_nodes()
+        await_nodes(cluster, [{**ready, "metadata": {"name": name}} for name in ("boss", "a")])
 
 
-def test_containerd_is_left_to_k3s_on_a_gpu_host(layout):
-    written = layout({"boss": MACHINES["eight-gpus"] + kernel()}).files("boss", TOKENS)
-    assert files.CONFIG in written
-    assert not [path for path in written if "containerd" in path]
+def test_a_diff_of_the_configuration_hides_what_is_secret(layout):
+    own = {"etcd-s3-secret-key": "hush", "datastore-endpoint": "mysql://u:hush@db", "kubelet-arg": ["v=2"]}
+    shown = config.masked(layout({"boss": FIT}).text("boss", config.Tokens("hush", "hush"), own))
+    assert ("hush" in shown, "v=2" in shown, "node-ip: 10.0.0.1" in shown) == (False, True, True)
 
 
 @pytest.mark.parametrize("has_nftables", [True, False])
 def test_the_fence_is_a_shell_script(has_nftables):
-    subprocess.run(["sh", "-n"], input=files.fence("10.42.0.0/16", has_nftables), text=True, check=True)
+    subprocess.run(["sh", "-n"], input=fence(has_nftables), text=True, check=True)
 
 
 def test_a_rejected_node_password_comes_with_its_remedy(layout):

@@ -12,15 +12,16 @@ import pytest
 import yaml
 from support import tiny_models
 from support.machines import MACHINES, Parts
-from support.manifests import CHARTS, eks_export, gpu_deployments, gpu_job, gpu_launch
+from support.manifests import CHARTS, add_on, eks_export, gpu_deployments, gpu_job, gpu_launch
 from support.model_server import ModelServer
 from support.shapes import DENSE_8B, DENSE_70B, DENSE_405B, shaped
 from support.volcano_stand_in import check_admission
 
 from llamaherd.errors import Refusal
-from llamaherd.kubernetes import charts, dashboard, device_plugin
+from llamaherd.kubernetes import charts, device_plugin
 from llamaherd.kubernetes.device_plugin import GpuNode, Sharing
 from llamaherd.kubernetes.handover import obstacle
+from llamaherd.kubernetes.kubectl import Part, resource
 from llamaherd.kubernetes.pods import Needs
 from llamaherd.planning import hardware_file
 from llamaherd.planning.options import Options
@@ -40,6 +41,10 @@ def pod_of(workload):
     return spec, spec["containers"][0]
 
 
+def chart_values(objects):
+    return yaml.safe_load(of_kind(objects, "HelmChart")[0]["spec"]["valuesContent"])
+
+
 def missing_keys(values, known, path=""):
     """A chart leaves a mapping empty where any keys may go."""
     for key, value in values.items():
@@ -49,36 +54,38 @@ def missing_keys(values, known, path=""):
             yield from missing_keys(value, known[key], f"{path}{key}.")
 
 
-@pytest.mark.parametrize("chart", CHARTS, ids=lambda it: it.name)
+@pytest.mark.parametrize("chart", CHARTS)
 def test_every_value_exists_in_its_chart(chart, schemas):
-    known = yaml.safe_load((schemas / f"{chart.name}.values.yaml").read_text())
-    assert list(missing_keys({**chart.values, "misspelt": 1}, known)) == ["misspelt"]
+    known = yaml.safe_load((schemas / f"{chart}.values.yaml").read_text())
+    assert list(missing_keys({**chart_values(add_on(chart)), "misspelt": 1}, known)) == ["misspelt"]
 
 
 @pytest.mark.parametrize(
     ("access", "roles"), [("view", ["view", "llamaherd-view-nodes"]), ("admin", ["cluster-admin"])]
 )
 def test_only_the_login_account_has_rights(access, roles):
-    objects = dashboard.part(CHARTS[0], access).objects
+    objects = add_on("headlamp", dashboard_access=access)
     bindings = of_kind(objects, "ClusterRoleBinding")
     assert [(it["roleRef"]["name"], it["subjects"][0]["name"]) for it in bindings] == [
         (it, "llamaherd-login") for it in roles
     ]
-    values = yaml.safe_load(of_kind(objects, "HelmChart")[0]["spec"]["valuesContent"])
+    values = chart_values(objects)
     assert not values["clusterRoleBinding"]["create"]
     assert not values["config"]["unsafeUseServiceAccountToken"]
 
 
 def test_the_default_dashboard_is_a_pinned_headlamp():
-    chart = dashboard.chart(defaults()["dashboard_kind"], {})
-    assert (chart.name, chart.repo.rstrip("/")) == ("headlamp", "https://kubernetes-sigs.github.io/headlamp")
-    assert re.fullmatch(r"\d+\.\d+\.\d+", chart.version)
+    chart = of_kind(add_on(defaults()["dashboard_kind"]), "HelmChart")[0]["spec"]
+    assert (chart["chart"], chart["repo"].rstrip("/")) == ("headlamp", "https://kubernetes-sigs.github.io/headlamp")
+    assert re.fullmatch(r"\d+\.\d+\.\d+", chart["version"])
 
 
 def test_add_ons_avoid_a_32_bit_server():
     hosts = {"pi": {"arch": "aarch64", "os": {"bits": 32}}, "pc": {"arch": "x86_64"}}
-    assert charts.placement({"servers": ["pi"], "names": hosts}, hosts) == {"kubernetes.io/arch": "amd64"}
-    assert list(charts.placement({"servers": ["pc"], "names": hosts}, hosts)) == [
+    assert charts.node_selector({"k3s": {"servers": ["pi"], "names": hosts}, "hosts": hosts}) == {
+        "kubernetes.io/arch": "amd64"
+    }
+    assert list(charts.node_selector({"k3s": {"servers": ["pc"], "names": hosts}, "hosts": hosts})) == [
         "node-role.kubernetes.io/control-plane"
     ]
 
@@ -109,7 +116,7 @@ def test_a_jetson_needs_a_recent_toolkit(toolkit, is_refused, tmp_path):
 
 def test_one_plugin_for_each_way_of_sharing():
     ways = [Sharing(4), Sharing(4), Sharing(1), Sharing(2, is_jetson=True)]
-    objects = device_plugin.part([GpuNode("a", 1, it) for it in ways], "image").objects
+    objects = device_plugin.objects([GpuNode("a", 1, it) for it in ways], "image")
     whole, jetson, sliced = (yaml.safe_load(it["data"]["config.yaml"]) for it in of_kind(objects, "ConfigMap"))
     assert whole == {"version": "v1"}
     assert sliced == {"version": "v1", "sharing": {"timeSlicing": {"resources": [{"name": GPU, "replicas": 4}]}}}
@@ -266,3 +273,12 @@ def test_a_file_on_this_machine_cannot_be_exported(hub, tmp_path):
     result = export_eks(hub, str(tmp_path / "tiny.gguf"))
     assert (result.returncode, result.stdout) == (2, "")
     assert "Name a URL" in result.stderr
+
+
+def test_a_diff_leaves_out_secrets_and_what_the_server_adds():
+    config = resource("v1", "ConfigMap", "a", "ns", data={"x": "1"})
+    secret = resource("v1", "Secret", "key", "ns", data={"api_key": "hush"})
+    live = [{**config, "metadata": {**config["metadata"], "uid": "7"}}]
+    assert Part("p", ["ConfigMap", "Secret"], [config, secret]).diffs(live) == []
+    (diff,) = Part("p", ["ConfigMap"], [config | {"data": {"x": "2"}}]).diffs(live)
+    assert (diff["after_header"], diff["before"].replace("'1'", "'2'")) == ("k3s:ConfigMap/ns/a", diff["after"])

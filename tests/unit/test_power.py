@@ -3,12 +3,14 @@
 import json
 import os
 import subprocess
+from dataclasses import asdict
 
 import pytest
 from support.machines import DATA_DIR, MACHINES, Parts
 from support.sensors import AMD_HWMON, STAND_INS, amd_sensors, nvidia_sensors, orin_nano
+from support.templates import render
 
-from llamaherd.cluster.power import decision, scripts
+from llamaherd.cluster import power
 from llamaherd.errors import Refusal
 from llamaherd.node.probe.power import UNIT
 
@@ -22,7 +24,7 @@ def two_cards(first=170, second=170):
 def after(done):
     """What carrying out a decision leaves on a host."""
     unit = {f"/etc/systemd/system/multi-user.target.wants/{UNIT}": ""} if done.wanted.caps else {}
-    return Parts({f"{DATA_DIR}/power/record.json": json.dumps(done.record), **unit})
+    return Parts({f"{DATA_DIR}/power/record.json": json.dumps(asdict(done)), **unit})
 
 
 def watts(state):
@@ -32,7 +34,7 @@ def watts(state):
 @pytest.fixture
 def decide(tmp_path_factory):
     def run(machine, watts=0, by_card=(), mode="", excluded=()):
-        return decision.decide(machine.probe(tmp_path_factory.mktemp("host")), watts, dict(by_card), mode, excluded)
+        return power.decide(machine.probe(tmp_path_factory.mktemp("host")), watts, dict(by_card), mode, excluded)
 
     return run
 
@@ -41,7 +43,9 @@ def decide(tmp_path_factory):
 def run_script(tmp_path):
     def run(state):
         environment = {"PATH": f"{STAND_INS}:{os.defpath}", "STAND_IN_STATE": str(tmp_path)}
-        text = scripts.script(state).replace("/sys/", f"{tmp_path}/sys/")
+        text = render("power", "set.sh.j2", state=asdict(state), llamaherd_data_dir=tmp_path).replace(
+            "/sys/", f"{tmp_path}/sys/"
+        )
         return subprocess.run(["sh", "-c", text], env=environment, capture_output=True, text=True)
 
     return run
@@ -130,7 +134,7 @@ def test_an_amd_cap_is_written_in_microwatts(decide, run_script, tmp_path):
 
 def test_a_missing_card_fails_the_script_but_not_the_other_cards(decide, run_script, tmp_path):
     caps = decide(two_cards(), 150).now.caps
-    assert run_script(decision.State(dict(reversed(caps.items())))).returncode == 1
+    assert run_script(power.State(dict(reversed(caps.items())))).returncode == 1
     assert (tmp_path / "cap").read_text() == "150\n"
 
 

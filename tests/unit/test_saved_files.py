@@ -36,3 +36,12 @@ def test_every_file_is_read_and_no_value_is_misread(tmp_path, name, encoding, pr
     report = json.loads(result.stdout)
     assert (report["controller"], report["nodes"]) == ("here", ["here"])
     assert [problem in found for found in report["problems"]] == [True]
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("hosts", "utf-8-sig"), ("hosts.yml", "utf-16")])
+def test_the_playbook_alone_names_the_file_that_ansible_cannot_read(tmp_path, name, encoding):
+    (tmp_path / name).write_text(INVENTORIES[name], encoding)
+    command = [sys.executable, "-m", "ansible", "playbook", "-i", tmp_path, "llamaherd.cluster.site"]
+    result = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert result.returncode
+    assert f"{tmp_path / name}. Save it as UTF-8 without a byte-order mark" in result.stdout

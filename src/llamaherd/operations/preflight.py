@@ -59,6 +59,7 @@ class _Check:
         problems.add("inventory", inventory.group_problems(groups))
         for folder in (source if source.is_dir() else source.parent for source in sources):
             problems.add("inventory", inventory.shadowed_files(folder))
+            problems.add("inventory", () if self.settings else inventory.undecodable_files(folder))
             notices.add("inventory", inventory.unread_files(folder, groups))
         for name in (name for name in groups["all"] if name not in self.settings):
             found = "it is in neither the group controller nor nodes"

@@ -1,10 +1,5 @@
 """The tasks for a Raspberry Pi and for a GPU host, on a lab host whose description says that it is one."""
 
-import json
-import subprocess
-
-import pytest
-
 ADD_PACKAGE = """
 mkdir -p /tmp/package/DEBIAN /tmp/nvidia/stable/deb/$(dpkg --print-architecture); cd /tmp/nvidia/stable/deb/*
 printf 'Package: nvidia-container-toolkit\\nVersion: 1.20.0-1\\nArchitecture: all\\n' > /tmp/package/DEBIAN/control
@@ -15,27 +10,6 @@ REMOVE_PACKAGE = """
 dpkg --purge nvidia-container-toolkit
 rm -f /etc/apt/apt.conf.d/99test /etc/apt/sources.list.d/nvidia-container-toolkit.list /usr/bin/nvidia-container-runtime
 """
-
-
-@pytest.fixture
-def play(lab, tmp_path):
-    """Runs a role's task file after preflight, with changes laid over what that found."""
-
-    def run(role, tasks_from, changes, **variables):
-        changed = "{{ ansible_facts.llamaherd_cluster | combine(changes, recursive=true) }}"
-        tasks = [
-            {"import_role": {"name": "llamaherd.cluster.preflight"}},
-            {"set_fact": {"cacheable": True, "llamaherd_cluster": changed}},
-            {"import_role": {"name": f"llamaherd.cluster.{role}", "tasks_from": tasks_from}},
-        ]
-        header = {"hosts": "all", "gather_facts": False, "become": True, "vars": {"changes": changes, **variables}}
-        (tmp_path / "play.yml").write_text(json.dumps([header | {"tasks": tasks}]))
-        command = ["ansible-playbook", "-i", lab.folder, tmp_path / "play.yml"]
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return " ".join((result.stdout + result.stderr).split())
-
-    return run
 
 
 def test_without_consent_a_pi_gets_its_flags_and_the_command_that_is_left(lab, play):

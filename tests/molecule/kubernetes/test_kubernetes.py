@@ -12,8 +12,8 @@ import pytest
 import yaml
 from support import k3s_lab
 from support.serving import answer, eventually, json_of
+from support.templates import fence
 
-from llamaherd.kubernetes.files import fence
 from llamaherd.kubernetes.kubectl import is_true, resource
 
 HOSTS = ("controller", "node1", "node2")
@@ -102,6 +102,22 @@ def test_a_second_run_restarts_nothing_and_fetches_a_lost_kubeconfig(lab, look, 
     assert (config["current-context"], kubeconfig.stat().st_mode & 0o777) == ("llamaherd", 0o600)
 
 
+@pytest.mark.parametrize("role", ["k3s", "nvidia_device_plugin", "dashboard", "volcano"])
+def test_a_role_alone_finds_nothing_to_change(role, play):
+    assert "changed: " not in play(role, "main", {})
+
+
+def test_a_rehearsal_shows_the_new_configuration_but_no_token(lab, play):
+    def configs():
+        return [lab.output(host, "cat /etc/rancher/k3s/config.yaml") for host in HOSTS]
+
+    before, own = (configs(), k3s_pids(lab)), {"debug": True, "etcd-s3-secret-key": "hush"}
+    output = play("k3s", "main", {}, "--check", "--diff", "-vv", k3s_node_config=own)
+    assert (output.count("+debug: true"), (configs(), k3s_pids(lab))) == (3, before)
+    server = yaml.safe_load(before[0][0])
+    assert not [it for it in (server["token"], server["agent-token"], "hush") if it in output]
+
+
 @pytest.mark.parametrize("node", ["node1", "node2"])
 def test_an_unrelated_pod_cannot_reach_the_worker(node, lab, look, pods, kubectl):
     """On node2 it is beside the worker. On node1 its packets would leave with the head's address."""
@@ -123,7 +139,7 @@ def test_an_unrelated_pod_cannot_reach_the_worker(node, lab, look, pods, kubectl
         if node == "node1":
             lab.remote(node).shell("nft delete table inet llamaherd_pods")
             assert reaches(port + 2000)
-            lab.remote(node).shell(fence("10.42.0.0/16", has_nftables=False))
+            lab.remote(node).shell(fence(has_nftables=False))
             assert not reaches(port + 2000)
     finally:
         lab.exec(node, "iptables -t mangle -F INPUT; iptables -t mangle -F FORWARD; systemctl reload k3s-agent")

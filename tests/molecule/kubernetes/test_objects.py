@@ -2,21 +2,21 @@
 
 import json
 import urllib.request
-from dataclasses import replace
 
 import pytest
 from support import k3s_lab
-from support.manifests import CHARTS, eks_export, gpu_deployments, gpu_job
+from support.manifests import CHARTS, add_on, eks_export, gpu_deployments, gpu_job
 from support.serving import eventually, json_of
 from support.shapes import DENSE_8B, DENSE_405B
+from support.volcano_stand_in import QUEUE
 
 from llamaherd.cli.tunnel import close_tunnels
 from llamaherd.cli.view import View
 from llamaherd.cluster.folder import Folder
 from llamaherd.errors import HerdError
-from llamaherd.kubernetes import dashboard, device_plugin, pods, volcano
+from llamaherd.kubernetes import device_plugin, pods
 from llamaherd.kubernetes.device_plugin import GpuNode, Sharing
-from llamaherd.kubernetes.kubectl import is_true, resource
+from llamaherd.kubernetes.kubectl import Part, is_true, resource
 from llamaherd.settings import defaults
 
 NO_IMAGE = "localhost/absent:1"
@@ -43,14 +43,10 @@ def _crds(kubectl, schemas):
 
 def everything():
     image = defaults()["nvidia_device_plugin_image"]
-    parts = [
-        *(dashboard.part(chart, access) for chart in CHARTS[:2] for access in ("view", "admin")),
-        volcano.part(CHARTS[2]),
-        volcano.QUEUE,
-        device_plugin.part([GpuNode("a", 1, it) for it in (Sharing(1), Sharing(4), Sharing(4, True))], image),
-        pods.part(list(gpu_deployments().values()), "key"),
-    ]
-    yield from (part.stamped() for part in parts)
+    yield from (add_on(chart, dashboard_access=access) for chart in CHARTS for access in ("view", "admin"))
+    yield [QUEUE]
+    yield device_plugin.objects([GpuNode("a", 1, it) for it in (Sharing(1), Sharing(4), Sharing(4, True))], image)
+    yield pods.part(list(gpu_deployments().values()), "key").stamped()
     yield [gpu_job()]
     for export in map(eks_export, (DENSE_8B, DENSE_405B)):
         yield from (export.pool("cluster"), export.plugin(4, image), export.model("llama.cpp"))
@@ -70,37 +66,37 @@ def test_and_would_reject_an_unknown_field_or_a_broken_rule(change, error, kubec
         kubectl.apply([{**node_class, "spec": node_class["spec"] | change}], "--dry-run=server")
 
 
-def test_the_device_plugin_succeeds_only_with_cards_times_slices(kubectl):
+def test_the_device_plugin_succeeds_only_with_cards_times_slices(kubectl, play):
     """There is no GPU, so the test writes into the node's status what a plugin would."""
 
     def advertise(count):
         status = json.dumps({"status": {key: {"nvidia.com/gpu": count} for key in ("capacity", "allocatable")}})
         kubectl.run("patch", "node", *GPU_NODES, "--subresource=status", "--type=merge", f"--patch={status}")
 
-    def nodes_with(slices):
-        return {name: GpuNode(name, 2, Sharing(slices)) for name in GPU_NODES}
-
-    def converge(slices):
-        return device_plugin.converge(replace(kubectl, wait_seconds=1), nodes_with(slices), NO_IMAGE)
+    def converge(slices, fails=False, gpu_nodes=GPU_NODES, away=()):
+        cards = {
+            "hosts": {name: {"gpus": [{"uuid": "GPU-1"}, {"uuid": "GPU-2"}]} for name in gpu_nodes},
+            "untouched": away,
+        }
+        settings = {"nvidia_device_plugin_time_slices": slices, "nvidia_device_plugin_image": NO_IMAGE}
+        return play("nvidia_device_plugin", "install", cards, fails=fails, k3s_wait_seconds=1, **settings)
 
     def plugins():
-        found = kubectl.existing(device_plugin.part([], NO_IMAGE))
+        found = kubectl.existing(Part("device-plugin", ["DaemonSet"]))
         return {it["metadata"]["name"]: it["status"]["desiredNumberScheduled"] for it in found if "status" in it}
 
     try:
-        with pytest.raises(HerdError, match=r"node1: it advertises 0 of nvidia\.com/gpu, not 8"):
-            converge(4)
+        assert "node1: it advertises 0 of nvidia.com/gpu, not 8" in converge(4, fails=True)
         labelled = kubectl.get("nodes", "--selector=nvidia.com/gpu.present=true")
         assert [it["metadata"]["name"] for it in labelled] == GPU_NODES
-        assert not device_plugin.converge(replace(kubectl, away=GPU_NODES), nodes_with(4), NO_IMAGE)
+        assert "changed: " not in converge(4, away=GPU_NODES)
         advertise("8")
-        assert not converge(4)
-        with pytest.raises(HerdError, match=r"advertises 8 of nvidia\.com/gpu, not 4"):
-            converge(2)
+        assert "changed: " not in converge(4)
+        assert "advertises 8 of nvidia.com/gpu, not 4" in converge(2, fails=True)
         eventually(lambda: plugins() == {"llamaherd-device-plugin-cards-x2": 2})
     finally:
         advertise(None)
-        device_plugin.converge(kubectl, {}, NO_IMAGE)
+        converge(1, gpu_nodes=[])
     assert plugins() == {}
 
 
@@ -123,7 +119,7 @@ def _headlamp(lab, kubectl, site):
     yield
     file.unlink()
     site("--tags=dashboard")
-    assert not kubectl.existing(dashboard.part(None, "view"))
+    assert not kubectl.existing(Part("dashboard", ["HelmChart", "ServiceAccount", "ClusterRole", "ClusterRoleBinding"]))
     kubectl.delete(objects[1:])
 
 

@@ -12,6 +12,8 @@ from llamaherd.errors import Refusal
 from llamaherd.llama_cpp.settings import cmake_options
 from llamaherd.models.catalog import wanted_models
 from llamaherd.node.probe.k3s import POD_NETWORK
+from llamaherd.text import as_utf8
+from llamaherd.units import MIB
 
 from .addresses import ipv4
 
@@ -57,6 +59,12 @@ def shadowed_files(folder: Path) -> Iterator[str]:
     for file in _variable_files(folder):
         if file.suffix in VARIABLE_SUFFIXES and file.with_suffix("").is_dir():
             yield f"Ansible ignores {file}, because there is a folder {file.stem} beside it. Move the file into it."
+
+
+def undecodable_files(folder: Path) -> Iterator[str]:
+    for file in sorted(folder.glob("[!.]*")):
+        if file.is_file() and file.stat().st_size < MIB and as_utf8(content := file.read_bytes()) != content:
+            yield f"Ansible may be unable to read {file}. Save it as UTF-8 without a byte-order mark."
 
 
 def unread_files(folder: Path, groups: Mapping[str, list[str]]) -> Iterator[str]:
