@@ -27,7 +27,7 @@
       ansible.builtin.file: {path: /etc/systemd/system/k3s-agent.service, state: absent}
 
 # This notifies, and not the tasks above, so that a run which was cut short is finished by the next.
-- name: See whether k3s is running with all this
+- name: See whether k3s is running with all this # noqa: risky-shell-pipe (a missing file only changes the sum)
   ansible.builtin.shell: |
     {{ __k3s_inputs }} | cmp -s - {{ __k3s_started_with }} &&
       systemctl -q is-active {{ __k3s_unit }} && systemctl -q is-enabled {{ __k3s_unit }} || echo outdated

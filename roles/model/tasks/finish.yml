@@ -4,4 +4,4 @@
     step: finish
     pull: "{{ __llamaherd_pull | default(none) }}"
   run_once: true
-  when: __model_started is changed
+  when: __model_started.pulled | selectattr('fetched') is any
