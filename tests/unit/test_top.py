@@ -23,10 +23,10 @@ from llamaherd.remote.programs import node_program
 from llamaherd.scheduler.energy import counted
 
 SCROLLING = """
-from ansible_collections.llamaherd.cluster.plugins.module_utils.sensors.reading import Reading
-from llamaherd.top_screen import draw_live
+from llamaherd.cli.top_screen import draw_live
+from llamaherd.node.sensors.reading import UNREAD
 
-devices = {"CPU": {**Reading("cpu", load=0.5)._asdict(), "holds": ["[red]chat\\x1b[2J: 3 layers"]}}
+devices = {"CPU": {**UNREAD, "load": 0.5, "holds": ["[red]chat\\x1b[2J: 3 layers"]}}
 hosts = {f"node{n}": {"error": None, "problems": [], "tokens_per_s": 1, "devices": devices} for n in range(1, 65)}
 hosts["node50"] = {"error": "no answer", "problems": [], "devices": {}}
 draw_live(lambda: {"models": {}, "hosts": hosts, "limits": ["many words " * 200]})

@@ -2,11 +2,12 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llamaherd.errors import Refusal
 from llamaherd.planning.hardware import CPU, Node, after_holding
 from llamaherd.planning.plan import Group, Layout, Request, held_by
+from llamaherd.scheduler.applied import ModelEntry, replicas_of
 from llamaherd.units import MIB
 
 from .layout import job_layout, throughput
@@ -26,7 +27,7 @@ class JobPlan(NamedTuple):
 
 
 def plan_job(
-    request: Request, nodes: Sequence[Node], prompts: int, served: Mapping[str, Any], may_pause: bool
+    request: Request, nodes: Sequence[Node], prompts: int, served: Mapping[str, ModelEntry], may_pause: bool
 ) -> JobPlan:
     """`served` has the applied plan's models, if they run."""
     nodes = after_holding(nodes, {(node.name, CPU): OWN_MEMORY for node in nodes})
@@ -34,7 +35,7 @@ def plan_job(
     if not served:
         return JobPlan(alone)
     # By the plan and not by what is resident now, since a service grows into what was planned for it.
-    groups = [Group.from_dict(replica["group"]) for entry in served.values() for replica in entry["replicas"]]
+    groups = [Group.from_dict(replica["group"]) for replica in replicas_of(served)]
     with contextlib.suppress(Refusal):
         beside = job_layout(request, after_holding(nodes, held_by(groups)), prompts)
         pays = throughput(alone) >= _WORTH_PAUSING * throughput(beside)

@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from llamaherd.digest import digest
 from llamaherd.node.job.job import SSH_PORT, Head, Job, Rank
 from llamaherd.node.service import Service
+from llamaherd.scheduler.applied import Services
 from llamaherd.scheduler.cluster import Cluster, Host
-from llamaherd.scheduler.deployer import Services
 from llamaherd.scheduler.replica import Replica
 
 from .layout import throughput

@@ -7,16 +7,13 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from llamaherd.errors import HerdError, Refusal
-from llamaherd.node.job.job import Places
+from llamaherd.node.job.job import Places, Progress
 from llamaherd.node.service import parsed
 from llamaherd.remote.host import Remote, Unreachable
 
 from .task import Task
-
-Progress = dict[str, Any]
 
 _RESUME = "Run the same command again to carry on, on the nodes that are left."
 
@@ -53,7 +50,7 @@ class JobWatcher:
 
     def wait(self, show: Callable[[Progress], None]) -> Progress:
         """Return the last progress once the job has ended, in whatever way."""
-        watcher, progress = self.controller.start([str(self._places.program), "watch", self.task.batch]), {}
+        watcher, progress = self.controller.start([str(self._places.program), "watch", self.task.batch]), Progress()
         assert watcher.stdout
         try:
             for line in watcher.stdout:

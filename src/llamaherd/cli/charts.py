@@ -1,10 +1,12 @@
 """Draw plans, benchmarks and the cluster's state in the terminal."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from rich.table import Table
 from rich.text import Text
 
+from llamaherd.planning.records import LayoutSummary, Report, ShareRecord
 from llamaherd.units import size_text
 
 from .output import out, printable, say
@@ -17,21 +19,21 @@ def _bar(fraction: float) -> Text:
     return Text.assemble(("█" * filled, "cyan"), ("░" * (_BAR_WIDTH - filled), "dim"))
 
 
-def _rows(rows: list[list[str | Text]]) -> None:
+def _rows(rows: Sequence[Sequence[str | Text]]) -> None:
     table = Table.grid(padding=(0, 2))
     for row in rows:
         table.add_row("", *(printable(cell) if isinstance(cell, str) else cell for cell in row))
     out.print(table)
 
 
-def _speed(summary: dict[str, Any]) -> str:
+def _speed(summary: LayoutSummary) -> str:
     if summary["rejected"]:
         return f"rejected: {summary['rejected'].splitlines()[0]}"
     measured = summary["measured_total_tps"]
     return f"{summary['predicted_total_tps']:.1f} predicted" + (f", {measured:.1f} measured" if measured else "")
 
 
-def draw_plan(plan: dict[str, Any]) -> None:
+def draw_plan(plan: Report) -> None:
     say(f"{plan['model']}: context {plan['context']}, {plan['users']} at once", "bold")
     say(plan["reason"])
     for number, group in enumerate(plan["groups"], 1):
@@ -54,7 +56,7 @@ def draw_plan(plan: dict[str, Any]) -> None:
         say(f"\n{text}", "yellow")
 
 
-def _device_row(device: dict[str, Any], usable_bytes: dict[str, int]) -> list[str | Text]:
+def _device_row(device: ShareRecord, usable_bytes: dict[str, int]) -> list[str | Text]:
     usable = usable_bytes[f"{device['node']}/{device['pool']}"]
     return [
         f"{device['node']}/{device['device']}",
@@ -64,7 +66,7 @@ def _device_row(device: dict[str, Any], usable_bytes: dict[str, int]) -> list[st
     ]
 
 
-def share_text(device: dict[str, Any]) -> str:
+def share_text(device: ShareRecord) -> str:
     work = f"{device['layers']} layers" if device["layers"] else "experts"
     return work if device["fraction"] == 1 else f"{device['fraction']:.0%} of each layer"
 

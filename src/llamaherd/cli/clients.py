@@ -3,7 +3,8 @@
 import json
 import shlex
 from collections.abc import Mapping
-from typing import Any
+
+from llamaherd.scheduler.applied import ModelEntry
 
 from .output import say
 from .view import View
@@ -11,11 +12,11 @@ from .view import View
 _MESSAGES = [{"role": "user", "content": "Hello"}]
 
 
-def embeds(entry: Mapping[str, Any]) -> bool:
-    return bool(entry["report"].get("kind") == "embedding")
+def embeds(entry: ModelEntry) -> bool:
+    return entry["report"].get("kind") == "embedding"
 
 
-def default_model(models: Mapping[str, Any]) -> str | None:
+def default_model(models: Mapping[str, ModelEntry]) -> str | None:
     """The first that can chat, or else the first."""
     return min(models, key=lambda name: embeds(models[name]), default=None)
 

@@ -1,18 +1,20 @@
 """Compare what the hosts report with the applied plan, and ask as a client would."""
 
 import time
-from typing import Any
+from typing import Any, Final
 from urllib.parse import quote
 
 from llamaherd.cluster.folder import Folder
 from llamaherd.cluster.preflight.roster import explanation
 from llamaherd.node import web
+from llamaherd.node.records import NodeStatus
+from llamaherd.node.service import Service
 from llamaherd.remote.connections import api_key_file
 from llamaherd.remote.host import in_parallel
 
-from .view import View
+from .view import View, status_of
 
-_OF_THE_PLAN = ("context", "users", "layout", "groups", "unused")
+_OF_THE_PLAN: Final = ("context", "users", "layout", "groups", "unused")
 _FULL_DISK = 2**20
 _NOTHING_SERVED = "Nothing is being served. Start it with `llamaherd up`."
 _PATIENCE_SECONDS = 10
@@ -85,7 +87,7 @@ def _unanswered(view: View) -> list[str]:
     return list(filter(None, in_parallel(ask, view.models)))
 
 
-def _findings(view: View, reports: dict[str, Any], services: list[dict[str, Any]]) -> list[str]:
+def _findings(view: View, reports: dict[str, NodeStatus], services: list[dict[str, Any]]) -> list[str]:
     """What is amiss, although requests may be answered."""
     return [
         *(f"{host}: {note}" for host, it in reports.items() for note in it.get("engine", {}).get("notes", [])),
@@ -103,9 +105,8 @@ def _findings(view: View, reports: dict[str, Any], services: list[dict[str, Any]
     ]
 
 
-def _service(host: str, service: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
-    absent = {"state": "unreachable" if "error" in report else "stopped", "error": report.get("error")}
-    seen = report.get("services", {}).get(service["name"], absent)
+def _service(host: str, service: Service, report: NodeStatus) -> dict[str, Any]:
+    seen = status_of(service, report)
     return {
         "host": host,
         **{key: service[key] for key in ("name", "role", "model", "address", "port")},

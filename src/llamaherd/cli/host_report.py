@@ -1,9 +1,10 @@
 """How `doctor` describes one host."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from llamaherd.cluster.play import ClusterFacts
 from llamaherd.llama_cpp.backends import Backends, Build, Device
+from llamaherd.node.probe.facts import HostFacts
 from llamaherd.units import size_text
 
 _BACKENDS = {"cuda": "CUDA", "vulkan": "Vulkan"}
@@ -11,7 +12,7 @@ _ROUTES = {"local": "holds the store", "nfs": "reads the store over NFS", "ssh":
 _VECTOR_FLAGS = ("avx", "avx2", "avx512f", "avx512_vnni", "avx_vnni", "amx_int8", "asimd", "asimddp", "i8mm", "sve")
 
 
-def host_lines(cluster: dict[str, Any], name: str) -> list[str]:
+def host_lines(cluster: ClusterFacts, name: str) -> list[str]:
     host, is_controller, is_node = cluster["hosts"][name], name == cluster["controller"], name in cluster["nodes"]
     heading = f"{name} ({', '.join(['controller'] * is_controller + ['node'] * is_node)})"
     if not host["probed"]:
@@ -22,7 +23,7 @@ def host_lines(cluster: dict[str, Any], name: str) -> list[str]:
     return [heading, *(f"  {label:<9}{text}" for label, text in rows)]
 
 
-def _machine(host: dict[str, Any], is_controller: bool) -> Iterator[tuple[str, str]]:
+def _machine(host: HostFacts, is_controller: bool) -> Iterator[tuple[str, str]]:
     cpu, memory, disk = host["cpu"], host["memory"], host["disk"]
     l4t = host["jetson"] and f"L4T {host['jetson']['l4t']}"
     yield "System", _joined(host["board"], host["os"]["name"], l4t, host["arch"])
@@ -38,7 +39,7 @@ def _machine(host: dict[str, Any], is_controller: bool) -> Iterator[tuple[str, s
     )
 
 
-def _builds(host: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _builds(host: HostFacts) -> Iterator[tuple[str, str]]:
     backends = Backends.from_dict(host["backends"])
     if host["vulkan"] and not backends.devices:
         yield "GPU", "none; Vulkan's software renderer, llvmpipe, is slower than the CPU and is left out"

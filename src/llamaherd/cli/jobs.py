@@ -7,10 +7,11 @@ from typing import Any
 from rich import progress as bars
 from rich.table import Table
 
-from llamaherd.batch.follow import JobWatcher, Progress, in_lines, progress_text
+from llamaherd.batch.follow import JobWatcher, in_lines, progress_text
 from llamaherd.batch.task import Task
 from llamaherd.cluster.folder import Folder
 from llamaherd.errors import Refusal
+from llamaherd.node.job.job import Progress
 from llamaherd.remote.connections import Connections
 
 from .output import agreed, err, note, out, printable, say

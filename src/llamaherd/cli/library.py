@@ -10,8 +10,9 @@ from llamaherd.errors import Refusal
 from llamaherd.models import catalog, naming
 from llamaherd.models.details import details
 from llamaherd.models.source import local_path
+from llamaherd.scheduler.applied import ModelEntry
 
-from .view import View
+from .view import View, status_of
 
 
 class Library:
@@ -22,7 +23,7 @@ class Library:
     def _key_of(self, typed: str) -> str | None:
         """`typed` is a served model's name, or a stored one's name, id or source."""
         if typed in self.view.models and self.view.models[typed]["source_key"] in self.stored:
-            return str(self.view.models[typed]["source_key"])
+            return self.view.models[typed]["source_key"]
         path = local_path(typed, Path.cwd())
         return (path and naming.key_named(self.stored, str(path))) or naming.key_named(self.stored, typed)
 
@@ -69,9 +70,7 @@ def running(view: View) -> list[dict[str, Any]]:
     reports = view.reports({host for host, _ in heads})
     states: dict[str, list[str]] = {}
     for host, service in heads:
-        unknown = {"state": "unreachable" if "error" in reports[host] else "stopped"}
-        seen = reports[host].get("services", {}).get(service["name"], unknown)
-        states.setdefault(service["model"], []).append(seen["state"])
+        states.setdefault(service["model"], []).append(status_of(service, reports[host])["state"])
     return [
         _running(name, entry, states[name])
         for name, entry in view.models.items()
@@ -79,7 +78,7 @@ def running(view: View) -> list[dict[str, Any]]:
     ]
 
 
-def _running(name: str, entry: dict[str, Any], states: list[str]) -> dict[str, Any]:
+def _running(name: str, entry: ModelEntry, states: list[str]) -> dict[str, Any]:
     groups = entry["report"]["groups"]
     devices = [device for group in groups for device in group["devices"]]
     on_gpus = sum(device["weights"] for device in devices if device["backend"] != "cpu")

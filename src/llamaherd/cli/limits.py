@@ -1,13 +1,17 @@
 """What limits speed and what would raise it, in words, for `top` and `doctor`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
+from llamaherd.cluster.play import ClusterFacts
 from llamaherd.cluster.preflight.findings import Findings
 from llamaherd.cluster.watch import by_device
-from llamaherd.node.sensors.reading import HEAT, POWER_CAP, POWER_SUPPLY
+from llamaherd.llama_cpp.backends import Backends
+from llamaherd.node.probe.facts import HostFacts, Interface
+from llamaherd.node.records import Sample
+from llamaherd.node.sensors.reading import HEAT, POWER_CAP, POWER_SUPPLY, Reading
 from llamaherd.planning.hardware import CPU
 from llamaherd.planning.plan import Group
+from llamaherd.scheduler.applied import ModelEntry
 from llamaherd.units import size_text
 
 _GIGABIT = 1000
@@ -17,8 +21,13 @@ _THROTTLED = {
 }
 
 
-def limits(models: Mapping[str, Any], hosts: Mapping[str, Mapping[str, Any]], waiting: Mapping[str, int]) -> list[str]:
-    """`models` are the applied plan's. Each host has `sensors`, and where known an `engine` and a `link`."""
+class LinkedSample(Sample, total=False):
+    link: Interface | None  # the interface that its services use
+
+
+def limits(
+    models: Mapping[str, ModelEntry], hosts: Mapping[str, LinkedSample], waiting: Mapping[str, int]
+) -> list[str]:
     found = Findings()
     groups = {name: list(map(Group.from_dict, entry["report"]["groups"])) for name, entry in models.items()}
     linked = {node for layout in groups.values() for group in layout if len(group.nodes) > 1 for node in group.nodes}
@@ -32,7 +41,7 @@ def limits(models: Mapping[str, Any], hosts: Mapping[str, Mapping[str, Any]], wa
     return found.lines()
 
 
-def _of_device(reading: Mapping[str, Any]) -> Iterator[str]:
+def _of_device(reading: Reading) -> Iterator[str]:
     yield from (_THROTTLED[reason] for reason in reading["throttled"] if reason in _THROTTLED)
     cap = reading["cap"]
     if cap and cap["watts"] < cap["default"]:
@@ -45,7 +54,7 @@ def _of_device(reading: Mapping[str, Any]) -> Iterator[str]:
         yield f"at its power limit of {cap['watts']} W, as is usual under full load.{more}"
 
 
-def _of_link(link: Mapping[str, Any] | None) -> Iterator[str]:
+def _of_link(link: Interface | None) -> Iterator[str]:
     if link and link["kind"] == "wireless":
         yield "every token of a split model waits for its Wi-Fi. A cable answers several times sooner."
     elif link and (link["link_mbit"] or _GIGABIT) < _GIGABIT:
@@ -96,22 +105,24 @@ def _of_group(group: Group) -> str:
     )
 
 
-def cluster_limits(cluster: Mapping[str, Any], models: Mapping[str, Any]) -> list[str]:
+def cluster_limits(cluster: ClusterFacts, models: Mapping[str, ModelEntry]) -> list[str]:
     """For `doctor`, which has the probe's facts and may come before any plan."""
     nodes = {name: host for name in cluster["nodes"] if "sensors" in (host := cluster["hosts"][name])}
-    seen = {name: {"sensors": host["sensors"], "link": link_at(host, host["address"])} for name, host in nodes.items()}
+    seen = {
+        name: LinkedSample(sensors=host["sensors"], link=link_at(host, host["address"])) for name, host in nodes.items()
+    }
     found = Findings()
     for name, host in nodes.items():
         found.add(name, _of_hardware(host))
     return [*limits(models, seen, {}), *found.lines()]
 
 
-def link_at(host: Mapping[str, Any], address: str | None) -> Mapping[str, Any] | None:
+def link_at(host: HostFacts | Sample, address: str | None) -> Interface | None:
     return next((interface for interface in host["interfaces"] if interface["address"] == address), None)
 
 
-def _of_hardware(host: Mapping[str, Any]) -> Iterator[str]:
-    gpus = [device for device in host["backends"]["devices"] if device["backends"]]
+def _of_hardware(host: HostFacts) -> Iterator[str]:
+    gpus = [device for device in Backends.from_dict(host["backends"]).devices if device.backends]
     if len(gpus) > 1:
         yield (
             f"where a model is split by layers, its {len(gpus)} GPUs take turns, so a low load on each is expected. "

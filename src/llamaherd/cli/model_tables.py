@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from textwrap import shorten
 from typing import Any
 
+from llamaherd.planning.records import Offer
 from llamaherd.units import size_text
 
 from .output import say
@@ -75,14 +76,14 @@ def _running_row(model: dict[str, Any]) -> list[str]:
     ]
 
 
-def draw_quantizations(offered: list[dict[str, Any]]) -> None:
+def draw_quantizations(offered: list[Offer]) -> None:
     say("\nQuantizations of this repository, estimated", "bold")
     _columns([[it["source"], size_text(it["bytes"]), *_verdict(it)] for it in offered], indent="  ")
 
 
-def _verdict(offer: dict[str, Any]) -> list[str]:
+def _verdict(offer: Offer) -> list[str]:
     return (
         [f"{offer['tokens_per_s']:.1f} tokens/s", shorten(offer["layout"], 60, placeholder=" ...")]
-        if offer["fits"]
+        if offer["layout"]
         else ["does not fit", ""]
     )

@@ -2,15 +2,19 @@
 
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
-from llamaherd.cluster.watch import Sample, Watch, by_device, wait_for
+from llamaherd.cluster.watch import Watch, by_device, wait_for
 from llamaherd.gateway.files import backend_name
-from llamaherd.node.sensors.reading import Reading
+from llamaherd.node.records import HeadLoad, Sample
+from llamaherd.node.sensors.reading import UNREAD
+from llamaherd.node.service import Service
 from llamaherd.remote.host import Remote
+from llamaherd.scheduler.applied import AppliedPlan, ModelEntry, hosted_services
 
 from .charts import share_text
-from .limits import limits, link_at
+from .limits import LinkedSample, limits, link_at
+from .view import status_of
 
 # nvidia-smi takes several seconds to wake eight idle cards.
 _PATIENCE_SECONDS = 10
@@ -23,7 +27,7 @@ class Monitor:
         self._controller, self._seconds, self._key = controller, seconds, key
         self._watches = {remote.name: Watch(remote, seconds, key) for remote in remotes}
         self._errors: dict[str, str] = {}  # kept while a host is being tried again
-        self._plan: dict[str, Any] = {}
+        self._plan: AppliedPlan = {}
         self._started = time.monotonic()
 
     def close(self) -> None:
@@ -40,7 +44,7 @@ class Monitor:
 
     def look(self) -> dict[str, Any]:
         samples = {name: self._sample(name) for name in self._watches}
-        self._plan = samples[self._controller].get("plan", self._plan)
+        self._plan = cast(AppliedPlan, samples[self._controller].get("plan", self._plan))
         return picture(self._plan, samples, self._controller)
 
     def _sample(self, name: str) -> Sample:
@@ -57,10 +61,10 @@ class Monitor:
         return {"error": self._errors.get(name, "connecting")}
 
 
-def picture(plan: Mapping[str, Any], samples: Mapping[str, Sample], controller: str) -> dict[str, Any]:
+def picture(plan: AppliedPlan, samples: Mapping[str, Sample], controller: str) -> dict[str, Any]:
     """What `top --json` prints."""
     served = plan.get("models", {}) if any(it.get("committed") for it in samples.values()) else {}
-    services = [(host, service) for host, listed in plan.get("services", {}).items() for service in listed]
+    services = hosted_services(plan)
     models = {
         name: _model(
             entry,
@@ -70,7 +74,7 @@ def picture(plan: Mapping[str, Any], samples: Mapping[str, Sample], controller: 
         for name, entry in served.items()
     }
     addresses = {host: service["address"] for host, service in services}
-    seen = {
+    seen: dict[str, LinkedSample] = {
         name: {**sample, "link": link_at(sample, addresses.get(name))}
         for name, sample in samples.items()
         if "error" not in sample
@@ -85,11 +89,11 @@ def picture(plan: Mapping[str, Any], samples: Mapping[str, Sample], controller: 
     }
 
 
-def _heads(service: Mapping[str, Any], model: str) -> bool:
-    return bool(service["role"] == "head" and service["model"] == model)
+def _heads(service: Service, model: str) -> bool:
+    return service["role"] == "head" and service["model"] == model
 
 
-def _model(entry: Mapping[str, Any], heads: list[dict[str, Any] | None], queued: int) -> dict[str, Any]:
+def _model(entry: ModelEntry, heads: list[HeadLoad | None], queued: int) -> dict[str, Any]:
     """A head that is down or deep in a long prompt gives no figures."""
     answering = [head for head in heads if head]
     return {
@@ -100,12 +104,12 @@ def _model(entry: Mapping[str, Any], heads: list[dict[str, Any] | None], queued:
     }
 
 
-def _rate(heads: list[dict[str, Any]]) -> float | None:
+def _rate(heads: list[HeadLoad]) -> float | None:
     rates = [head["tokens_per_s"] for head in heads if head["tokens_per_s"] is not None]
     return sum(rates) if rates else None
 
 
-def _work(models: Mapping[str, Any]) -> dict[tuple[str, str], list[str]]:
+def _work(models: Mapping[str, ModelEntry]) -> dict[tuple[str, str], list[str]]:
     """What each device of each host holds."""
     work: dict[tuple[str, str], list[str]] = {}
     for name, entry in models.items():
@@ -115,13 +119,13 @@ def _work(models: Mapping[str, Any]) -> dict[tuple[str, str], list[str]]:
 
 
 def _host(
-    name: str, sample: Sample, planned: list[dict[str, Any]], work: Mapping[tuple[str, str], list[str]]
+    name: str, sample: Sample, planned: list[Service], work: Mapping[tuple[str, str], list[str]]
 ) -> dict[str, Any]:
     if "error" in sample:
         return {"error": sample["error"], "problems": [], "tokens_per_s": None, "devices": {}}
     readings = by_device(sample["sensors"], sample["engine"])
-    without_sensors = {it["name"]: Reading("other")._asdict() for it in sample["engine"].get("devices", [])}
-    states = [(it, sample["services"].get(it["name"], {}).get("state", "stopped")) for it in planned]
+    without_sensors = {it["name"]: UNREAD for it in sample["engine"].get("devices", [])}
+    states = [(it, status_of(it, sample)["state"]) for it in planned]
     return {
         "error": None,
         "problems": [f"{it['model']}: {it['role']} {state}" for it, state in states if state != "ready"],

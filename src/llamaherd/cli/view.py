@@ -6,15 +6,17 @@ import socket
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 from urllib.parse import urlsplit
 
 from llamaherd.cluster.folder import Folder
 from llamaherd.errors import Damaged, HerdError
 from llamaherd.node import seals
-from llamaherd.node.service import Home, supervisor_pid
+from llamaherd.node.records import NodeStatus, ServiceStatus
+from llamaherd.node.service import Home, Service, supervisor_pid
 from llamaherd.remote.connections import Connections, api_key_file
 from llamaherd.remote.host import Remote, Unreachable, in_parallel
+from llamaherd.scheduler.applied import AppliedPlan, ModelEntry, hosted_services
 
 from .tunnel import open_tunnel
 
@@ -47,20 +49,20 @@ class View:
             _fresh_connections(folder, runner)
 
     @cached_property
-    def overview(self) -> dict[str, Any]:
+    def overview(self) -> NodeStatus:
         """The controller's report, which has the applied plan."""
         return _report(self.controller)
 
     @property
-    def plan(self) -> dict[str, Any]:
+    def plan(self) -> AppliedPlan:
         for path in self.overview.get("damaged", []):
             if path.endswith("/plan.json"):
                 raise Damaged(f"{self.controller.name}: {path} is damaged. Run `llamaherd up`, which plans anew.")
-        return dict(self.overview.get("plan", {}))
+        return cast(AppliedPlan, self.overview.get("plan", {}))
 
     @property
-    def models(self) -> dict[str, Any]:
-        return dict(self.plan.get("models", {}))
+    def models(self) -> dict[str, ModelEntry]:
+        return self.plan.get("models", {})
 
     @property
     def is_in_place(self) -> bool:
@@ -88,17 +90,17 @@ class View:
     def api_key(self) -> str:
         return api_key_file(self.folder.cache).read_text()
 
-    def services(self) -> list[tuple[str, dict[str, Any]]]:
-        return [(host, service) for host, services in self.plan.get("services", {}).items() for service in services]
+    def services(self) -> list[tuple[str, Service]]:
+        return hosted_services(self.plan)
 
-    def reports(self, hosts: Collection[str] | None = None) -> dict[str, dict[str, Any]]:
+    def reports(self, hosts: Collection[str] | None = None) -> dict[str, NodeStatus]:
         """Each host's state, or its `error`. Nodes that the plan goes without may well be off, and are not asked."""
         if hosts is None:
             hosts = [
                 it for it in self.connections.ssh if it == self.controller.name or it not in self.plan.get("absent", {})
             ]
 
-        def report(host: str) -> dict[str, Any]:
+        def report(host: str) -> NodeStatus:
             try:
                 return self.overview if host == self.controller.name else _report(self.connections.remote(host))
             except HerdError as error:
@@ -134,13 +136,19 @@ class View:
         return f"{urlsplit(gateway['local_url']).scheme}://127.0.0.1:{port}/v1"
 
 
-def _report(remote: Remote) -> dict[str, Any]:
+def _report(remote: Remote) -> NodeStatus:
     try:
-        return dict(remote.node("status", timeout=_PATIENCE_SECONDS))
+        return cast(NodeStatus, remote.node("status", timeout=_PATIENCE_SECONDS))
     except (HerdError, FileNotFoundError) as error:
         if isinstance(error, Unreachable) or remote.shell('[ ! -e "$1" ] || echo yes', remote.node_program):
             raise
         return {}  # nothing is installed yet
+
+
+def status_of(service: Service, report: NodeStatus) -> ServiceStatus:
+    """Also of a service that its host does not know, or whose host did not answer."""
+    unknown = ServiceStatus(state="unreachable" if "error" in report else "stopped", error=report.get("error"))
+    return report.get("services", {}).get(service["name"], unknown)
 
 
 def _can_connect(url: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from llamaherd.errors import Refusal
 from llamaherd.llama_cpp.backends_choice import check_entries, matches
-from llamaherd.node.probe.facts import Gpu
+from llamaherd.node.probe.facts import Gpu, HostFacts
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,7 @@ class Decision:
     notices: list[str]
 
 
-def decide(
-    host: Mapping[str, Any], watts: int, by_card: Mapping[Any, Any], mode: str, excluded: Sequence[str]
-) -> Decision:
+def decide(host: HostFacts, watts: int, by_card: Mapping[Any, Any], mode: str, excluded: Sequence[str]) -> Decision:
     power, notices = host["power"], list[str]()
     if power["damaged"]:
         raise Refusal(
@@ -107,7 +105,7 @@ def _asked(
             yield gpu, asked
 
 
-def _mode(host: Mapping[str, Any], asked: str, current: State) -> tuple[str, int] | None:
+def _mode(host: HostFacts, asked: str, current: State) -> tuple[str, int] | None:
     if not asked or not host["jetson"]:
         return None
     if not current.mode:

@@ -4,14 +4,13 @@ import contextlib
 import json
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from llamaherd.errors import HerdError
+from llamaherd.node.records import EngineRecord, Sample
+from llamaherd.node.sensors.reading import Reading
 from llamaherd.planning.hardware import CPU
 from llamaherd.remote.host import Remote, Unreachable, send_line
-
-Sample = dict[str, Any]
 
 
 class Watch:
@@ -63,7 +62,7 @@ def wait_for(watches: Iterable[Watch], samples: int, seconds: float) -> None:
             time.sleep(0.05)
 
 
-def by_device(readings: Iterable[Mapping[str, Any]], engine: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+def by_device(readings: Iterable[Reading], engine: EngineRecord) -> dict[str, Reading]:
     """Each reading under the name that llama.cpp has for its device. A GPU that has none goes by its address."""
     gpus = engine.get("devices", [])[1:]
     by_address = {gpu["pci"]: gpu["name"] for gpu in gpus}

@@ -11,6 +11,9 @@ from urllib.parse import urlsplit
 import jinja2
 
 from llamaherd.digest import digest
+from llamaherd.node.probe.facts import HostFacts
+from llamaherd.node.records import Listener
+from llamaherd.scheduler.applied import AppliedPlan, ReplicaRecord
 from llamaherd.settings import ROLES
 from llamaherd.units import MIB
 
@@ -22,10 +25,10 @@ _SPARE_CONNECTIONS = 512  # for idle clients, and so that a crowd is turned away
 
 
 def configuration(
-    plan: Mapping[str, Any],
-    hosts: Mapping[str, Any],
+    plan: AppliedPlan,
+    hosts: Mapping[str, HostFacts],
     settings: Mapping[str, Any],
-    listener: Mapping[str, Any],
+    listener: Listener,
     data_dir: str,
     pages: Mapping[str, int],
 ) -> str:
@@ -63,9 +66,9 @@ def _render(template: str, **values: Any) -> str:
     return environment.from_string((ROLES / "gateway" / "templates" / template).read_text()).render(values)
 
 
-def _model(name: str, replicas: list[dict[str, Any]], hosts: Mapping[str, Any]) -> dict[str, Any]:
-    def throughput(replica: Mapping[str, Any]) -> float:
-        return float(replica["group"]["slots"] * replica["group"]["predicted"]["busy_tps"])
+def _model(name: str, replicas: list[ReplicaRecord], hosts: Mapping[str, HostFacts]) -> dict[str, Any]:
+    def throughput(replica: ReplicaRecord) -> float:
+        return replica["group"]["slots"] * replica["group"]["predicted"]["busy_tps"]
 
     heads = [
         {

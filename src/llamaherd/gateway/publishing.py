@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any
 from urllib.parse import quote
 
 from llamaherd.cluster.api_key import api_key, install_key
@@ -10,6 +10,8 @@ from llamaherd.cluster.play import Diff, Play, diffs
 from llamaherd.digest import digest
 from llamaherd.errors import HerdError, Refusal
 from llamaherd.node.probe.facts import HostFacts
+from llamaherd.node.records import Listener
+from llamaherd.scheduler.applied import AppliedPlan
 from llamaherd.settings import defaults
 
 from . import files, web_chat
@@ -37,14 +39,6 @@ rm gateway.cfg.next
 """
 
 
-class Listener(TypedDict):
-    addresses: list[str]
-    port: int
-    tunnel: bool  # clients get there over SSH
-    url: str
-    local_url: str
-
-
 def listener(name: str, host: HostFacts, settings: Mapping[str, Any]) -> Listener:
     port, pem = settings["gateway_port"], settings["gateway_tls_pem"]
     if settings["gateway_public"] and not pem:
@@ -70,7 +64,7 @@ class Gateway:
         self.play, self.controller = play, play.remote(play.controller)
         self.diffs: list[Diff] = []
 
-    def publish(self, plan: Mapping[str, Any]) -> bool:
+    def publish(self, plan: AppliedPlan) -> bool:
         """Make the gateway run and route to the plan's `models`, and say whether that took a change."""
         commands = self.prepare(plan)
         if not self.play.check_mode:
@@ -79,7 +73,7 @@ class Gateway:
             self._prove(plan, bool(commands))
         return bool(commands)
 
-    def prepare(self, plan: Mapping[str, Any]) -> list[list[str]]:
+    def prepare(self, plan: AppliedPlan) -> list[list[str]]:
         """Write and validate the files for a plan, unless the gateway serves it already. What runs is not touched.
 
         The result is the commands that switch to them, for root on the controller. They may be repeated.
@@ -104,7 +98,7 @@ class Gateway:
             remote.shell(_VALIDATE, data_dir)
         return [["sh", "-ec", _SWITCH, "sh", data_dir, _UNIT]]
 
-    def _prove(self, plan: Mapping[str, Any], is_changed: bool) -> None:
+    def _prove(self, plan: AppliedPlan, is_changed: bool) -> None:
         """Reach every model through the gateway, unless done for these routes; then record where it listens."""
         models, where = plan.get("models", {}), listener_of(self.play)
         routes = digest([entry["replicas"] for entry in models.values()])

@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 from llamaherd.models import hub
 from llamaherd.models.origin import SourceFile
+from llamaherd.node.probe.facts import HostFacts
 from llamaherd.planning.hardware import CPU
 from llamaherd.planning.plan import Group, Request, held_by
 from llamaherd.remote.host import Remote
@@ -153,7 +155,8 @@ class Export:
         }
 
     def _server(self) -> Object:
-        host = Host(Remote(self.group.head, data_dir="/llamaherd"), {"address": "0.0.0.0"}, {"dir": "/app"})
+        facts = cast(HostFacts, {"address": "0.0.0.0"})  # all that a command line needs of a host
+        host = Host(Remote(self.group.head, data_dir="/llamaherd"), facts, {"dir": "/app"})
         served = Served(self.request.name, self.request.context, (), kind=self.request.model.kind)
         replica = Replica(served, self.group, _PORT, {}, [])
         memory, health = held_by([self.group])[self.group.head, CPU], {"httpGet": {"path": "/health", "port": _PORT}}

@@ -6,7 +6,6 @@ A plan is always proven and committed under systemd first. So whatever goes wron
 import contextlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from llamaherd.cluster.api_key import stored_api_key
 from llamaherd.errors import HerdError
@@ -14,8 +13,9 @@ from llamaherd.node.service import Service
 from llamaherd.planning.plan import Group
 from llamaherd.remote.host import in_parallel
 from llamaherd.scheduler import reconciler
+from llamaherd.scheduler.applied import AppliedPlan, Services, hosted_services
 from llamaherd.scheduler.cluster import Cluster, Host
-from llamaherd.scheduler.deployer import Deployer, Services
+from llamaherd.scheduler.deployer import Deployer
 
 from . import device_plugin, pods
 from .kubectl import DIGEST, NAMESPACE, Kubectl, Object, is_true
@@ -33,15 +33,13 @@ def running(kubectl: Kubectl) -> dict[str, str]:
     }
 
 
-def in_pods(applied: Mapping[str, Any]) -> set[str]:
-    services = applied.get("services", {}) if applied.get("serving") else {}
-    return {service["name"] for listed in services.values() for service in listed if service.get("in_pod")}
+def in_pods(applied: AppliedPlan) -> set[str]:
+    return {it["name"] for _, it in hosted_services(applied) if applied.get("serving") and it.get("in_pod")}
 
 
-def still_in_pods(applied: Mapping[str, Any], kubectl: Kubectl | None, in_play: Collection[str]) -> set[str]:
+def still_in_pods(applied: AppliedPlan, kubectl: Kubectl | None, in_play: Collection[str]) -> set[str]:
     """The others go back to systemd, as all do if the API does not answer."""
-    listed = applied.get("services", {})
-    alive = {service["name"] for host in listed if host not in in_play for service in listed[host]}
+    alive = {service["name"] for host, service in hosted_services(applied) if host not in in_play}
     with contextlib.suppress(HerdError):
         alive.update(running(kubectl) if kubectl and in_pods(applied) else ())
     return in_pods(applied) & alive
@@ -66,13 +64,13 @@ def obstacle(node: Object | None, needs: Sequence[Needs]) -> str:
 @dataclass
 class Handover:
     cluster: Cluster
-    applied: Mapping[str, Any]
+    applied: AppliedPlan
     kubectl: Kubectl
     names: Mapping[str, str]  # of the hosts in Kubernetes
     notices: list[str] = field(default_factory=list)
 
     def run(self) -> bool:
-        applied: Services = self.applied["services"]
+        applied = self.applied["services"]
         services = {host.name: applied.get(host.name, []) for host in self.cluster.hosts.values() if host.in_play}
         beyond_limit = {it["name"] for name in applied.keys() - services.keys() for it in applied[name]}
         deployments = self.deployments(services)

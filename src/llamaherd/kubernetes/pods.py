@@ -1,13 +1,13 @@
 """A service as a pod: the same program, description, addresses and paths as under systemd."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
 
 from llamaherd.digest import digest
 from llamaherd.node import permits
+from llamaherd.node.records import PodImage
 from llamaherd.node.service import Service
 from llamaherd.planning.hardware import CPU
 from llamaherd.planning.plan import Group, held_by
@@ -51,7 +51,7 @@ class Site:
 
     host: Host
     node_name: str
-    prepared: Mapping[str, Any]  # from `llamaherd-node image`
+    prepared: PodImage  # from `llamaherd-node image`
 
     def pod_spec(self, service: Service, needs: Needs) -> Object:
         data = self.host.remote.data_dir

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from llamaherd.errors import HerdError
 from llamaherd.node import endings
+from llamaherd.node.records import EngineDevice
 from llamaherd.remote import unprivileged
 from llamaherd.remote.host import SSH_FAILED, Unreachable
 
@@ -25,7 +26,7 @@ _MXFP4_TOLERANCE = 0.25  # the newest NVIDIA cards round its inputs to four bits
 _NO_MEMORY = re.compile("out of memory|OutOfDeviceMemory|lack of memory")
 _VENDOR_WORDS = {"nvidia": "nvidia|tegra", "amd": "amd|radeon", "broadcom": "v3d", "software": "llvmpipe"}
 
-# What serving/commands.py may pass to any model's processes.
+# What scheduler/commands.py may pass to any model's processes.
 WORKER_FLAGS = ["--host", "--port", "--device", "--threads", "--cache"]
 HEAD_FLAGS = """
     --model --alias --host --port --api-key-file --cors-origins --no-ui --offline --metrics --verbosity
@@ -53,7 +54,7 @@ class Problem(NamedTuple):
 
 @dataclass
 class Verdict:
-    devices: list[dict[str, Any]] = field(default_factory=list)  # as engine.json has them
+    devices: list[EngineDevice] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -88,11 +89,11 @@ class Install:
 
 def check(install: Install) -> Verdict:
     """The GPUs are checked only if the CPU passes."""
-    cpu, verdict = Device("The CPU", "", ["cpu"], ""), Verdict()
     if wrong := fault(install, "cpu", "CPU"):
-        return Verdict([], [Problem("cpu", cpu, wrong)])
-    described = {"name": "CPU", "backend": "cpu", "description": install.node.facts["cpu"]["model"], "memory": 0}
-    verdict.devices.append(described | {"shared_memory": True, "gb_per_s": None})
+        return Verdict([], [Problem("cpu", Device("The CPU", "", ["cpu"], ""), wrong)])
+    model = install.node.facts["cpu"]["model"]
+    cpu = EngineDevice(name="CPU", backend="cpu", description=model, memory=0, shared_memory=True, gb_per_s=None)
+    verdict = Verdict([cpu])
     for build in gpu_builds(install.node):
         _check_backend(install, build.backend, verdict)
     return verdict
@@ -174,7 +175,7 @@ def fault(install: Install, backend: str, name: str) -> str | None:
     return None if results else "it declines every computation"
 
 
-def describe(gpu: Device, found: Listed, backend: str) -> dict[str, Any]:
+def describe(gpu: Device, found: Listed, backend: str) -> EngineDevice:
     return {
         "name": found["name"],
         "backend": backend,

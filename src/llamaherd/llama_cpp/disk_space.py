@@ -41,7 +41,7 @@ def has_space(node: Node, built: Sequence[Component]) -> bool:
 
 def _free_on(node: Node) -> int:
     """What an earlier build left is either used again or removed."""
-    return int(node.facts["disk"]["data_free"]) + node.survey.work_bytes
+    return node.facts["disk"]["data_free"] + node.survey.work_bytes
 
 
 def _needed_on(node: Node, built: Sequence[Component], installed: Iterable[Component]) -> int:

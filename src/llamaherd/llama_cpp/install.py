@@ -1,7 +1,6 @@
 """Versioned installs on a node: assembled aside, and made current in one step."""
 
-from typing import Any
-
+from llamaherd.node.records import EngineRecord
 from llamaherd.remote import ownership
 from llamaherd.remote.store import Records, Store
 
@@ -45,7 +44,7 @@ def stage(node: Node, store: Store, artifacts: list[Artifact]) -> str:
     return f"{node.root}/staged"
 
 
-def activate(node: Node, engine: dict[str, Any], artifacts: list[Artifact]) -> None:
+def activate(node: Node, engine: EngineRecord, artifacts: list[Artifact]) -> None:
     """Make the staged install current. The one before it stays, as does any that a service names or a process runs."""
     host, needed = node.remote, {f"llama.cpp/parts/{_part(artifact)}" for artifact in artifacts}
     Records(host, node.root).write("staged/engine.json", engine)

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self, cast
 
+from llamaherd.node.probe.facts import HostFacts
+from llamaherd.node.records import EngineRecord
 from llamaherd.node.service import parsed
 from llamaherd.remote.host import Remote
 
@@ -32,7 +34,7 @@ class Survey:
     started: tuple[str, ...] = ()  # the keys of builds that were interrupted here
     unpacked: tuple[str, ...] = ()  # the keys of the components that it has
     work_bytes: int = 0  # what interrupted or failed builds have left
-    engine: dict[str, Any] = field(default_factory=dict)  # the current engine.json
+    engine: EngineRecord = field(default_factory=EngineRecord)  # of the current install
 
     @classmethod
     def take(cls, remote: Remote) -> Self:
@@ -46,14 +48,14 @@ class Survey:
             started=tuple(started),
             unpacked=tuple(part.rpartition("-")[0] for part in parts if "." not in part),
             work_bytes=1024 * int(work[0]) if work else 0,
-            engine=parsed(engine),
+            engine=cast(EngineRecord, parsed(engine)),
         )
 
 
 @dataclass(frozen=True)
 class Node:
     remote: Remote
-    facts: dict[str, Any]  # from preflight
+    facts: HostFacts
     survey: Survey
     head: bool = True  # it gets the server as well as the worker
     cmake_options: dict[str, dict[str, str]] = field(default_factory=dict)  # the user's, by component

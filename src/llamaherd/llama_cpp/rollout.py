@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from llamaherd.digest import digest
 from llamaherd.errors import HerdError
+from llamaherd.node.records import EngineDevice, EngineRecord
 from llamaherd.remote.host import in_parallel
 from llamaherd.remote.store import FORMAT
 
@@ -39,7 +39,7 @@ def wanted(node: Node, revision: str) -> list[Component]:
 class Rollout:
     queue: BuildQueue
     revision: str
-    engines: dict[str, dict[str, Any]] = field(default_factory=dict)  # the engine.json of each node that is done
+    engines: dict[str, EngineRecord] = field(default_factory=dict)  # of each node that is done
 
     def run(self, nodes: list[Node]) -> None:
         """Each node goes on as soon as its own components are ready, whatever becomes of the others."""
@@ -60,7 +60,7 @@ class Rollout:
             return str(error)
         return None
 
-    def _update(self, asked: Node) -> dict[str, Any]:
+    def _update(self, asked: Node) -> EngineRecord:
         node, notes = asked, list[str]()
         while True:
             node, artifacts = self._collect(node, notes)
@@ -78,7 +78,7 @@ class Rollout:
             node.remote.run(["rm", "-rf", node.work_dir])
         usable = _with_full_cards(node, verdict, notes)
         identity = digest([[artifact.sha256 for artifact in artifacts], env, usable])
-        engine = {
+        engine: EngineRecord = {
             "format": FORMAT,
             "id": identity,
             "dir": f"{node.root}/{identity}",
@@ -144,7 +144,7 @@ def _outcome(gpu: Device) -> str:
     return f"falls back to {gpu.backends[1]}" if gpu.backends[1:] else "is left out"
 
 
-def _with_full_cards(node: Node, verdict: devices.Verdict, notes: list[str]) -> list[dict[str, Any]]:
+def _with_full_cards(node: Node, verdict: devices.Verdict, notes: list[str]) -> list[EngineDevice]:
     """A card that has passed before is most likely full of our own model, so it stays until it can be checked."""
     full = {problem.backend for problem in verdict.problems}
     before = [device for device in node.survey.engine.get("devices", []) if device["backend"] in full]

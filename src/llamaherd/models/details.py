@@ -1,6 +1,6 @@
 """What `show` says of a model. The header is read for it, so a record needs to hold no more than planning does."""
 
-from typing import Any
+from typing import TypedDict
 
 from .gguf import Header
 from .model import Model, one_line
@@ -10,7 +10,22 @@ _ENDINGS = """<|im_end|> <|eot_id|> <|eom_id|> <|end|> <|return|> <|call|> <|end
 <turn|> <end_of_utterance> <eos>"""
 
 
-def details(model: Model, header: Header) -> dict[str, Any]:
+class Details(TypedDict):
+    kind: str
+    architecture: str
+    parameters: int
+    quantization: str
+    context_length: int
+    embedding_length: int
+    layers: int
+    experts: int
+    pooling: str | None
+    stop_tokens: list[str]
+    licence: str | None
+    licence_link: str | None
+
+
+def details(model: Model, header: Header) -> Details:
     """`header` is that of the model's first file, with its words."""
     metadata = header.metadata
     licence = metadata.get("general.license.name") or metadata.get("general.license")

@@ -16,8 +16,9 @@ import tempfile
 from pathlib import Path
 from typing import IO, Any, Iterable, Iterator
 
+from .records import PodImage
 from .runtimes import gpu_groups
-from .service import USER, Home, read_json
+from .service import USER, Home
 
 # k3s imports what appears here, and keeps it from being collected as garbage.
 _IMPORTS = Path("/var/lib/rancher/k3s/agent/images")
@@ -28,7 +29,7 @@ _FOR_JOBS = ("dl", "pthread", "rt", "util", "resolv", "nss_files")  # parts of g
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-def prepare(home: Home, check: bool) -> dict[str, Any]:
+def prepare(home: Home, check: bool) -> PodImage:
     """Offer the image to k3s, and return what a pod's spec must know of this host."""
     python = os.path.realpath(sys.executable)
     files = _files(home, Path(python))
@@ -46,7 +47,7 @@ def prepare(home: Home, check: bool) -> dict[str, Any]:
 
 
 def _files(home: Home, python: Path) -> list[Path]:
-    engine = read_json(home.path / "llama.cpp" / "current" / "engine.json")
+    engine = home.engine()
     files = {python, Path("/bin/sh"), *_standard_library()}
     if any(device["backend"] == "vulkan" for device in engine.get("devices", [])):
         files.update(_vulkan_drivers())

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
-from typing import Any
+from typing import cast
 
 from . import proc
+from .records import GatewayStatus, NodeStatus, ServiceStatus
 from .service import Home, is_damaged, read_json, supervisor_pid
 
 
-def status(home: Home) -> dict[str, Any]:
-    """On the controller, `plan` is the cluster's applied plan and `gateway` says where it is served."""
-    gateway = read_json(home.path / "state" / "gateway.json")
+def status(home: Home) -> NodeStatus:
+    gateway = cast(GatewayStatus, read_json(home.path / "state" / "gateway.json"))
     if gateway:
         from . import web  # slow to import, and only the controller needs it
 
@@ -25,7 +25,7 @@ def status(home: Home) -> dict[str, Any]:
         "services": {name: _service(home, name) for name in home.service_names()},
         "committed": [service["name"] for service in home.committed()],
         "measuring": home.lease_file.exists(),
-        "engine": read_json(home.path / "llama.cpp" / "current" / "engine.json"),
+        "engine": home.engine(),
         "disk_free": shutil.disk_usage(home.path).free,
         "plan": read_json(home.path / "state" / "plan.json"),
         "gateway": gateway,
@@ -33,7 +33,7 @@ def status(home: Home) -> dict[str, Any]:
     }
 
 
-def _service(home: Home, name: str) -> dict[str, Any]:
+def _service(home: Home, name: str) -> ServiceStatus:
     state = home.state(name)
     alive = supervisor_pid(home, name) is not None
     usage = proc.usage(state["engine_pid"]) if alive else None

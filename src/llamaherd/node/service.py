@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, cast
 
 from . import proc
+from .records import EngineRecord
 
 USER = "llamaherd"
 BUILDER = "llamaherd-build"  # compiles and converts, and cannot read the key
@@ -101,6 +102,9 @@ class Home(NamedTuple):
         """The services that outlast a trial or a reboot. Outside a trial, their own files say the same."""
         record = read_json(self.committed_file)
         return list(record["services"]) if record else self.services() * self.committed_file.exists()
+
+    def engine(self) -> EngineRecord:
+        return cast(EngineRecord, read_json(self.path / "llama.cpp" / "current" / "engine.json"))
 
     def state(self, name: str) -> dict[str, Any]:
         """What a service's supervisor last said of it."""

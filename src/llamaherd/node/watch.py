@@ -14,6 +14,7 @@ from typing import Any
 from . import report, web
 from .probe import network
 from .probe.machine import Machine
+from .records import GatewayStatus, HeadLoad, Sample
 from .sensors.host import Sensors
 from .service import Home, Service
 
@@ -25,7 +26,7 @@ def watch(home: Home, seconds: float, key: str = "") -> None:
     """Print a line of JSON every `seconds`, with the fields that have changed. Without `key`, no head is asked."""
     machine, traffic = Machine(), Traffic(key)
     sensors, interfaces = Sensors(machine), network.interfaces(machine)
-    last: dict[str, Any] = {}
+    last: Sample = {}
     with contextlib.suppress(BrokenPipeError), open(os.dup(sys.stdout.fileno()), "w") as output:
         while True:
             started, status = time.monotonic(), report.status(home)
@@ -36,7 +37,7 @@ def watch(home: Home, seconds: float, key: str = "") -> None:
                 and service["role"] == "head"
                 and status["services"].get(service["name"], {}).get("state") == "ready"
             ]
-            sample = {
+            sample: Sample = {
                 **status,
                 "interfaces": interfaces,
                 "sensors": sensors.read(),
@@ -56,11 +57,11 @@ class Traffic:
         self._key = key
         self._counted: dict[str, tuple[float, float]] = {}  # when, and how many tokens until then
 
-    def of(self, heads: list[Service]) -> dict[str, Any]:
+    def of(self, heads: list[Service]) -> dict[str, HeadLoad | None]:
         with ThreadPoolExecutor() as pool:
             return dict(zip((head["name"] for head in heads), pool.map(self._ask, heads)))
 
-    def _ask(self, head: Service) -> dict[str, Any] | None:
+    def _ask(self, head: Service) -> HeadLoad | None:
         url = f"http://{head['address']}:{head['port']}"
         # llama.cpp adds an answer's tokens to its total only at the end, and until then counts them in the slot.
         # So an answer that ends between the two questions would be missed or counted twice.
@@ -83,7 +84,7 @@ class Traffic:
         return max(tokens - before[1], 0) / (now - before[0]) if before else None
 
 
-def _queues(gateway: dict[str, Any], key: str) -> dict[str, int]:
+def _queues(gateway: GatewayStatus, key: str) -> dict[str, int]:
     """The requests that wait in each of the gateway's back ends, for any head or for a certain one."""
     queues: dict[str, int] = {}
     for name, count in _metrics(gateway["local_url"], key).items():

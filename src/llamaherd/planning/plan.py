@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from llamaherd.errors import Refusal
 from llamaherd.models.model import Model
 
 from .hardware import CPU, Pool
 from .options import Options
+from .records import GroupRecord
 
 DEFAULT_CONTEXT = 4096
 
@@ -102,16 +103,17 @@ class Group:
             text += f", experts of {self.host_expert_layers} layers in host memory"
         return text if self.speculation == "none" else f"{text}, {self.speculation} speculation"
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> GroupRecord:
         record = asdict(self)
         record["predicted"] = {key: record.pop(key) for key in ("decode_tps", "busy_tps", "prefill_tps")}
         record["devices"] = list(record.pop("shares"))
-        return record
+        return cast(GroupRecord, record)
 
     @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> "Group":
-        rest = {key: value for key, value in record.items() if key not in ("devices", "predicted")}
-        return cls(shares=tuple(Share(**share) for share in record["devices"]), **record["predicted"], **rest)
+    def from_dict(cls, record: GroupRecord) -> "Group":
+        rest: dict[str, Any] = {key: value for key, value in record.items() if key not in ("devices", "predicted")}
+        rest |= record["predicted"]
+        return cls(shares=tuple(Share(**share) for share in record["devices"]), **rest)
 
 
 Layout = tuple[Group, ...]  # the replicas of one model, fastest first

@@ -1,4 +1,4 @@
-"""A chosen layout with its reasons, as `plan --json` prints it and the controller keeps it."""
+"""A chosen layout with its reasons."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from .layers import MAX_OFFLOAD_DEVICES, spread
 from .memory import projector_bytes
 from .placement import build
 from .plan import Layout, Request, describe, total_tps
+from .records import LayoutSummary, Report
 from .workload import Workload
 
 _RUNNERS_UP = 4
@@ -24,7 +25,7 @@ def report(
     layout: Layout,
     candidates: Sequence[Layout],
     measured: Mapping[Layout, float | str] | None = None,
-) -> dict[str, Any]:
+) -> Report:
     """`measured` has each tried layout's tokens per second, or why it was rejected."""
     measured, free = measured or {}, free_memory(nodes)
     used = {name for group in layout for name in group.nodes}
@@ -46,12 +47,12 @@ def report(
     }
 
 
-def predict(request: Request, nodes: Sequence[Node]) -> dict[str, Any]:
+def predict(request: Request, nodes: Sequence[Node]) -> Report:
     options = planner.candidates(request, nodes)
     return report(request, nodes, options[0], options)
 
 
-def _summary(layout: Layout, measured: Mapping[Layout, float | str]) -> dict[str, Any]:
+def _summary(layout: Layout, measured: Mapping[Layout, float | str]) -> LayoutSummary:
     result = measured.get(layout)
     return {
         "layout": describe(layout),

@@ -1,6 +1,7 @@
 """The controller's two folders: the store, which nodes may read, and the cluster's private state."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,12 +37,12 @@ class Records:
             raise Refusal(f"{self.host.name}: {self.path(name)} was written by a newer llamaherd. Upgrade this one.")
         return record
 
-    def prepare(self, name: str, record: dict[str, Any]) -> list[str]:
+    def prepare(self, name: str, record: Mapping[str, object]) -> list[str]:
         """Write a record aside, and return the command that puts it in place."""
         self.write(f"{name}.next", record)
         return ["mv", self.path(f"{name}.next"), self.path(name)]
 
-    def write(self, name: str, record: dict[str, Any]) -> None:
+    def write(self, name: str, record: Mapping[str, object]) -> None:
         self.host.write(self.path(name), json.dumps({"format": FORMAT, **record}, indent=1).encode(), self.mode)
 
 

@@ -16,7 +16,8 @@ from llamaherd.planning.plan import Group, Layout, Request, Share, describe
 from llamaherd.planning.planner import best_single, candidates, speculating
 
 from . import energy, measure, prompts
-from .deployer import Deployer, Services
+from .applied import Services
+from .deployer import Deployer
 from .replica import Allocator, Replica
 
 _MOST_CANDIDATES = 4

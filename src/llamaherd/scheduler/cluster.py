@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from llamaherd.digest import digest
+from llamaherd.node.probe.facts import HostFacts
+from llamaherd.node.records import EngineRecord
 from llamaherd.remote.host import Remote
 from llamaherd.remote.store import Records, Store
 
@@ -12,8 +13,8 @@ from llamaherd.remote.store import Records, Store
 @dataclass(frozen=True)
 class Host:
     remote: Remote
-    facts: Mapping[str, Any]  # from preflight
-    engine: Mapping[str, Any]  # its engine.json; empty until llama.cpp is installed
+    facts: HostFacts
+    engine: EngineRecord  # empty until llama.cpp is installed
     mount_dir: str | None = None
     reserve: int = 0
     in_play: bool = True  # false outside --limit
@@ -24,18 +25,18 @@ class Host:
 
     @property
     def address(self) -> str:
-        return str(self.facts["address"])
+        return self.facts["address"]
 
     @property
     def fingerprint(self) -> str:
         """Changes when earlier measurements of this host stop being true. Free memory and the address do not count."""
-        cpu = {key: self.facts["cpu"][key] for key in ("model", "threads", "cores")}
+        cpu = {key: self.facts["cpu"].get(key) for key in ("model", "threads", "cores")}
         return digest([cpu, self.engine.get("id"), self.engine.get("devices"), self.facts.get("link_mbit")])
 
     @property
     def machine(self) -> str:
         """The same for containers on one kernel, which compete for its cores and its memory's bandwidth."""
-        return str(self.facts["machine"]["boot_id"])
+        return self.facts["machine"]["boot_id"]
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,17 @@ from llamaherd.cluster.api_key import api_key, install_key
 from llamaherd.errors import Fault, HerdError, Refusal
 from llamaherd.models.catalog import StoredFile
 from llamaherd.node.apply import LEASE_SECONDS
+from llamaherd.node.records import ServiceStatus
 from llamaherd.node.service import Service
 from llamaherd.remote.host import all_or_none, in_parallel
 from llamaherd.remote.transfer import DiskFull
 from llamaherd.units import size_text
 
+from .applied import Services
 from .cluster import Cluster, Host
 from .replaced import ReplacedGroups
 from .replica import Replica
 from .services import services_of
-
-Services = dict[str, list[Service]]
 
 _CRASH_SECONDS = 1  # for a supervisor to notice
 
@@ -150,7 +150,7 @@ class Deployer:
 
         def crashes(host: str) -> list[str]:
             with contextlib.suppress(HerdError):
-                states = self._ask(host, "status")["services"]
+                states: dict[str, ServiceStatus] = self._ask(host, "status")["services"]
                 found = (
                     (it, states.get(it["name"], {}).get("crash"))
                     for it in self._shown[host]

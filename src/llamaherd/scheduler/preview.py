@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 from llamaherd.errors import Refusal
 from llamaherd.models.estimate import estimates
@@ -12,14 +12,13 @@ from llamaherd.models.source import repository_of
 from llamaherd.planning.hardware import Node
 from llamaherd.planning.plan import Request, describe
 from llamaherd.planning.planner import fastest
+from llamaherd.planning.records import Offer, Preview, Report
 from llamaherd.planning.report import predict
 
 _USUAL = ("Q2_K", "Q3_K_M", "Q4_0", "Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0", "F16")  # of those that conversion can make
 
 
-def preview(
-    request: Request, nodes: Sequence[Node], source: str | None = None, tuned: dict[str, Any] | None = None
-) -> dict[str, Any]:
+def preview(request: Request, nodes: Sequence[Node], source: str | None = None, tuned: Report | None = None) -> Preview:
     """What `plan --json` prints. With a `source` on the hub, that includes its repository's quantizations."""
     try:
         plan = {"fits": True, "kind": request.model.kind, **(tuned or predict(request, nodes))}
@@ -27,7 +26,8 @@ def preview(
         plan = {"fits": False, "reason": str(refusal)}
     repository = source and repository_of(source)
     offered = sorted(_offered(repository, request.model), key=lambda it: it[1].size) if repository else []
-    return {**plan, "model": request.name, "quantizations": [_verdict(*it, request, nodes) for it in offered]}
+    quantizations = [_verdict(*it, request, nodes) for it in offered]
+    return cast(Preview, {**plan, "model": request.name, "quantizations": quantizations})
 
 
 def _offered(repository: str, model: Model) -> Iterator[tuple[str, Model]]:
@@ -56,12 +56,14 @@ def _scaled(model: Model, factor: float) -> Model:
     )
 
 
-def _verdict(source: str, model: Model, request: Request, nodes: Sequence[Node]) -> dict[str, Any]:
+def _verdict(source: str, model: Model, request: Request, nodes: Sequence[Node]) -> Offer:
     layout = fastest(replace(request, model=model), nodes)
     return {
         "source": source,
         "bytes": model.size,
         "fits": bool(layout),
-        "layout": layout and describe(layout),
-        "tokens_per_s": layout and (layout[0].prefill_tps if model.kind == "embedding" else layout[0].decode_tps),
+        "layout": describe(layout) if layout else None,
+        "tokens_per_s": (layout[0].prefill_tps if model.kind == "embedding" else layout[0].decode_tps)
+        if layout
+        else None,
     }

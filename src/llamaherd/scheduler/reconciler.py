@@ -2,9 +2,9 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import cast
 
 from llamaherd.digest import digest
 from llamaherd.errors import DoesNotFit, HerdError, Refusal
@@ -17,12 +17,13 @@ from llamaherd.remote.store import Records
 from llamaherd.remote.transfer import DiskFull
 
 from . import calibrate, measure
+from .applied import AppliedPlan, Choice, ModelEntry, Services, replicas_of
 from .cluster import Cluster
-from .deployer import Deployer, Services
+from .deployer import Deployer
 from .replaced import ReplacedGroups
 from .replica import Allocator, Replica
 from .spec import ModelSpec
-from .survey import current, survey
+from .survey import MemoryKind, current, survey
 from .synthetic import weight_type
 from .tune import Tuning, untried_choice
 
@@ -31,11 +32,11 @@ _TUNED_RECORD = "tuned.json"
 _MOST_REMEMBERED = 32
 
 # Readies the gateway for a plan's record, and returns the controller's commands that switch it over.
-Rerouting = Callable[[Mapping[str, Any]], list[list[str]]]
+Rerouting = Callable[[AppliedPlan], list[list[str]]]
 
 
-def applied_plan(state: Records) -> dict[str, Any]:
-    return state.read(RECORD, "Run `llamaherd up`, which plans anew.") or {}
+def applied_plan(state: Records) -> AppliedPlan:
+    return cast(AppliedPlan, state.read(RECORD, "Run `llamaherd up`, which plans anew.") or {})
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,15 @@ class Permissions:
 
 
 class Reconciler:
-    def __init__(self, cluster: Cluster, applied: Mapping[str, Any], may: Permissions, check_mode: bool) -> None:
+    def __init__(self, cluster: Cluster, applied: AppliedPlan, may: Permissions, check_mode: bool) -> None:
         self.cluster, self.applied, self.may, self.check_mode = cluster, applied, may, check_mode
         self.deployer = Deployer(cluster, applied.get("services", {}), check_mode)
-        in_use = [replica for entry in applied.get("models", {}).values() for replica in entry["replicas"]]
-        self.ports = Allocator(cluster, in_use)
+        self.ports = Allocator(cluster, replicas_of(applied.get("models", {})))
         self.calibration = {} if may.retune else cluster.state.read(calibrate.RECORD) or {}
         self.hardware = digest(
             [(host.name, host.fingerprint, host.facts["memory"]["total"], host.reserve) for host in cluster.nodes]
         )
-        self.entries: dict[str, dict[str, Any]] = {}
+        self.entries: dict[str, ModelEntry] = {}
         self.replicas: list[Replica] = []
         self.wants_interruption: list[str] = []
 
@@ -117,7 +117,7 @@ class Reconciler:
             with contextlib.suppress(HerdError):
                 self.deployer.wait(services)
 
-    def nodes(self, request: Request, memory: str = "available") -> list[Node]:
+    def nodes(self, request: Request, memory: MemoryKind = "available") -> list[Node]:
         """What the models placed so far leave."""
         nodes = survey(self.cluster, self.calibration, weight_type(request.model), memory)
         return after_holding(nodes, held_by(replica.group for replica in self.replicas))
@@ -127,7 +127,7 @@ class Reconciler:
         request, *later = (_without(it, self.cluster.absent) for it in (request, *later))
         return candidates(request, self.nodes(request), later)
 
-    def known_choice(self, spec: ModelSpec, specs: Sequence[ModelSpec] = ()) -> dict[str, Any] | None:
+    def known_choice(self, spec: ModelSpec, specs: Sequence[ModelSpec] = ()) -> Choice | None:
         """What tuning chose when it last saw these models on this hardware, if that still fits."""
         choice = (self.cluster.state.read(_TUNED_RECORD) or {}).get(self._tuning_key(spec, specs or [spec]))
         fits = choice and _can_run(list(map(Group.from_dict, choice["groups"])), self.nodes(spec.request))
@@ -210,7 +210,7 @@ class Reconciler:
             "replicas": [replica.to_dict() for replica in replicas],
         }
 
-    def _choose(self, spec: ModelSpec, later: Sequence[Request], seconds: float) -> dict[str, Any]:
+    def _choose(self, spec: ModelSpec, later: Sequence[Request], seconds: float) -> Choice:
         """With no `seconds` to measure in, predictions decide."""
         request = _without(spec.request, self.cluster.absent)
         if seconds:
@@ -239,7 +239,7 @@ class Reconciler:
             if is_new:
                 entry["decode_tps"] = speeds[0]
 
-    def _record(self, specs: Sequence[ModelSpec], services: Services) -> dict[str, Any]:
+    def _record(self, specs: Sequence[ModelSpec], services: Services) -> AppliedPlan:
         others: Services = {
             name: wanted if name in self.cluster.hosts else []
             for name, wanted in self.applied.get("services", {}).items()

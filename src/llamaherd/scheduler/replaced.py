@@ -2,20 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
-from llamaherd.node.service import Service
 from llamaherd.planning.hardware import Pool
 from llamaherd.planning.plan import Group, fit_in, held_by
 
+from .applied import AppliedPlan, ReplicaRecord, Services
 from .cluster import Cluster
 from .replica import Replica
 
 
 class ReplacedGroups:
-    def __init__(
-        self, cluster: Cluster, applied: Mapping[str, Any], kept: Collection[str], free: Mapping[Pool, int]
-    ) -> None:
+    def __init__(self, cluster: Cluster, applied: AppliedPlan, kept: Collection[str], free: Mapping[Pool, int]) -> None:
         """`free` is the memory that the nodes would have if nothing were served."""
         self._cluster, self._services, self._free = cluster, applied.get("services", {}), free
         models = applied["models"] if applied.get("serving") else {}
@@ -27,7 +24,7 @@ class ReplacedGroups:
             if name not in kept and _ports(record).keys() <= within_reach
         ]
 
-    def beside(self, replicas: Sequence[Replica]) -> dict[str, list[Service]]:
+    def beside(self, replicas: Sequence[Replica]) -> Services:
         """The services that stay running, by host."""
         reused = {(replica.group.head, replica.head_port) for replica in replicas}
         staying = [it for it in self._groups if (it[1]["group"]["head"], it[1]["head_port"]) not in reused]
@@ -38,7 +35,7 @@ class ReplacedGroups:
         if staying and not fit_in([replica.group for replica in replicas], left):
             self.stop("There is no room for the old plan beside the new")
             return {}
-        services: dict[str, list[Service]] = defaultdict(list)
+        services: Services = defaultdict(list)
         for host, ports in (pair for _, record in staying for pair in _ports(record).items()):
             services[host] += [it for it in self._services.get(host, []) if it["port"] in ports]
         return services
@@ -49,7 +46,7 @@ class ReplacedGroups:
         self._groups = []
 
 
-def _ports(record: Mapping[str, Any]) -> dict[str, set[int]]:
+def _ports(record: ReplicaRecord) -> dict[str, set[int]]:
     ports = {host: {port} for host, port in record["worker_ports"].items()}
     ports.setdefault(record["group"]["head"], set()).add(record["head_port"])
     return ports

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from llamaherd.errors import HerdError
 from llamaherd.models.catalog import StoredFile
@@ -11,6 +10,7 @@ from llamaherd.models.model import Kind
 from llamaherd.planning.plan import Group
 from llamaherd.units import GIB
 
+from .applied import ReplicaRecord
 from .cluster import Cluster
 
 HEAD_PORTS = range(18100, 18400)
@@ -40,15 +40,16 @@ class Replica:
     worker_ports: dict[str, int]  # by node, in the order in which the head lists them
     caching: list[str]  # the workers with disk to spare for their weights
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "group": self.group.to_dict(),
-            **{key: asdict(self)[key] for key in ("head_port", "worker_ports", "caching")},
-        }
+    def to_dict(self) -> ReplicaRecord:
+        return ReplicaRecord(
+            group=self.group.to_dict(), head_port=self.head_port, worker_ports=self.worker_ports, caching=self.caching
+        )
 
     @classmethod
-    def from_dict(cls, served: Served, record: dict[str, Any]) -> "Replica":
-        return cls(served, **{**record, "group": Group.from_dict(record["group"])})
+    def from_dict(cls, served: Served, record: ReplicaRecord) -> "Replica":
+        return cls(
+            served, Group.from_dict(record["group"]), record["head_port"], record["worker_ports"], record["caching"]
+        )
 
     def url(self, cluster: Cluster) -> str:
         return f"http://{cluster.hosts[self.group.head].address}:{self.head_port}"
@@ -57,7 +58,7 @@ class Replica:
 class Allocator:
     """Hands out ports. The gateway still points at the applied plan's, so a newcomer must never take one of those."""
 
-    def __init__(self, cluster: Cluster, applied: Iterable[dict[str, Any]]) -> None:
+    def __init__(self, cluster: Cluster, applied: Iterable[ReplicaRecord]) -> None:
         self._cluster = cluster
         self._taken = {name: set(host.facts["ports"]) for name, host in cluster.hosts.items()}
         self._known: dict[tuple[str, Group], Replica] = {}

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from llamaherd.llama_cpp.backends import Backends
+from llamaherd.node.records import EngineDevice
 from llamaherd.planning import estimates
 from llamaherd.planning.hardware import CPU, Device, Link, Node, Speed
 from llamaherd.planning.hardware_file import DEVICE_PREFIXES
 
 from .cluster import Cluster, Host
 
+MemoryKind = Literal["available", "total"]
+
 _UNKNOWN_GPU_GB_PER_S = 200
 _UNKNOWN_LINK_MBIT = 200  # the kernel gives no speed for Wi-Fi
 
 
-def survey(cluster: Cluster, calibration: Mapping[str, Any], kind: str, memory: str = "available") -> list[Node]:
+def survey(cluster: Cluster, calibration: Mapping[str, Any], kind: str, memory: MemoryKind = "available") -> list[Node]:
     """Speeds are for weights of the tensor type `kind`."""
     return [_calibrated(_estimated(host, memory), current(calibration, host), kind) for host in cluster.nodes]
 
@@ -31,7 +34,7 @@ def knows_gpu_memory(host: Host) -> bool:
     return bool(host.engine) or all(gpu["memory"] > 0 or gpu["shared_memory"] for gpu in _expected_gpus(host))
 
 
-def _estimated(host: Host, memory: str) -> Node:
+def _estimated(host: Host, memory: MemoryKind) -> Node:
     cpu = host.facts["cpu"]
     devices = [estimates.cpu_device(host.name, cpu["cores"], cpu["gb_per_s"])]
     for gpu in host.engine["devices"] if host.engine else _expected_gpus(host):
@@ -52,14 +55,16 @@ def _estimated(host: Host, memory: str) -> Node:
     )
 
 
-def _expected_gpus(host: Host) -> Iterator[dict[str, Any]]:
+def _expected_gpus(host: Host) -> Iterator[EngineDevice]:
     """Before llama.cpp is built: the devices that the choice of back ends should lead to."""
     chosen = [gpu for gpu in Backends.from_dict(host.facts["backends"]).devices if gpu.backends]
     for index, gpu in enumerate(chosen):
         backend = gpu.backends[0]
         number = sum(earlier.backends[0] == backend for earlier in chosen[:index])
-        figures = {"memory": gpu.memory - gpu.reserve, "shared_memory": gpu.shared_memory, "gb_per_s": gpu.gb_per_s}
-        yield {"name": f"{DEVICE_PREFIXES[backend]}{number}", "backend": backend, **figures}
+        name, memory = f"{DEVICE_PREFIXES[backend]}{number}", gpu.memory - gpu.reserve
+        yield EngineDevice(
+            name=name, backend=backend, memory=memory, shared_memory=gpu.shared_memory, gb_per_s=gpu.gb_per_s
+        )
 
 
 def _calibrated(node: Node, record: Mapping[str, Any], kind: str) -> Node:

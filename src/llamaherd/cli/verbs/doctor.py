@@ -1,5 +1,5 @@
 import contextlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -7,6 +7,7 @@ from llamaherd.cli.options import AskBecomePass, AskVaultPass, Inventory, Json
 
 if TYPE_CHECKING:
     from llamaherd.cluster.folder import Folder
+    from llamaherd.scheduler.applied import ModelEntry
 
 
 def doctor(
@@ -44,7 +45,7 @@ def doctor(
         raise typer.Exit(2)
 
 
-def _served_models(folder: "Folder") -> dict[str, Any]:
+def _served_models(folder: "Folder") -> dict[str, "ModelEntry"]:
     """The applied plan's, if it can be read without another playbook."""
     from llamaherd.cli.view import View, cached_connections
     from llamaherd.errors import HerdError

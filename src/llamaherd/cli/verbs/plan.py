@@ -1,9 +1,12 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from llamaherd.cli.options import AskBecomePass, AskVaultPass, Context, Inventory, Json, Users
+
+if TYPE_CHECKING:
+    from llamaherd.planning.records import Preview
 
 
 def plan(
@@ -57,7 +60,7 @@ def plan(
         raise Refusal(result["reason"])
 
 
-def _plan_for_file(entry: dict[str, Any], hardware: Path) -> dict[str, Any]:
+def _plan_for_file(entry: dict[str, Any], hardware: Path) -> "Preview":
     from llamaherd.models import catalog
     from llamaherd.planning import hardware_file
     from llamaherd.scheduler.preview import preview

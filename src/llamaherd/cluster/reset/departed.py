@@ -1,9 +1,9 @@
 """Stop the services of a host that was deleted from the inventory, and take the API key off it."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 from llamaherd.cluster.preflight.access import ANSWER_SECONDS
+from llamaherd.node.probe.facts import HostFacts
 from llamaherd.remote import trusted_folders
 from llamaherd.remote.host import Remote
 
@@ -17,7 +17,7 @@ for address; do grep -lsF "\\"$address\\"" committed.json || :; done
 """
 
 
-def withdraw(host: Remote, staying: Collection[Mapping[str, Any]], api_key: str) -> bool:
+def withdraw(host: Remote, staying: Collection[HostFacts], api_key: str) -> bool:
     """False if it is one of the `staying` hosts under another name."""
     identity = host.shell(_IDENTITY, timeout=ANSWER_SECONDS).split()[-2:]
     if any(facts["probed"] and [facts["machine"]["boot_id"], facts["hostname"]] == identity for facts in staying):

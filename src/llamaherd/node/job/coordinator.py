@@ -11,7 +11,7 @@ from llamaherd.node.service import Failure
 
 from .answers import Answers, output_record
 from .dispatcher import Dispatcher
-from .job import Batch, Job
+from .job import Batch, Job, Progress
 from .messages import IDLE_SECONDS, PAUSE_SECONDS, Channel
 from .window import is_open
 
@@ -25,7 +25,7 @@ def coordinate(job: Job, batch: Batch, channel: Channel) -> None:
         Coordinator(job, batch, channel).run()
     except (Failure, OSError, sqlite3.Error) as error:
         where = "" if isinstance(error, Failure) else f"{job['ranks'][0]['host']}: cannot use {batch.path}: "
-        batch.report(**{**batch.progress(), "state": "failed", "error": f"{where}{error}"})
+        batch.report({**batch.progress(), "state": "failed", "error": f"{where}{error}"})
     finally:
         for rank in range(1, len(job["ranks"])):
             channel.send(rank, kind="stop")
@@ -40,14 +40,14 @@ class Coordinator:
         self._working: set[int] = set()  # the ranks that have llama.cpp running
         self._seconds = 0.0  # spent on prompts, which leaves out loading and waiting
         self._looked = 0.0
-        self._reported: dict[str, Any] = {}
+        self._reported: Progress = {}
 
     def run(self) -> None:
         while self._left:
             self._wait()
             self._work()
         self.answers.export(self.batch.answers)
-        self.batch.report(state="finished", **self._progress())
+        self.batch.report({"state": "finished", **self._progress()})
 
     @property
     def _left(self) -> int:
@@ -62,7 +62,7 @@ class Coordinator:
             self.channel.send(rank, kind="rest")
         while self._working or not self._may_work():
             self._working -= {rank for rank, message in self._arrived() if message["kind"] == "resting"}
-            self._look_around(state="waiting", window=self.job["window"], clock=time.strftime("%H:%M %Z"))
+            self._look_around({"state": "waiting", "window": self.job["window"], "clock": time.strftime("%H:%M %Z")})
             time.sleep(IDLE_SECONDS)
 
     def _work(self) -> None:
@@ -79,7 +79,7 @@ class Coordinator:
                 time.sleep(PAUSE_SECONDS)
             before, now = now, time.monotonic()
             self._seconds += (now - before) * (state == "running")
-            self._look_around(state=state)
+            self._look_around({"state": state})
 
     def _unanswered(self) -> Iterator[tuple[int, Any]]:
         with self.batch.requests.open("rb") as file:
@@ -112,21 +112,21 @@ class Coordinator:
             tokens = usage.get("completion_tokens", usage.get("prompt_tokens", 0))  # an embedding only reads
             self.answers.add(number, self.job["heads"][head]["name"], tokens, record)
 
-    def _look_around(self, **state: str) -> None:
+    def _look_around(self, state: Progress) -> None:
         """Now and then, report what has changed, and fail if a rank has fallen silent."""
         now = time.monotonic()
         if now - self._looked < _REPORT_SECONDS:
             return
         self._looked = now
-        if (progress := {**state, **self._progress()}) != self._reported:
+        progress: Progress = {**state, **self._progress()}
+        if progress != self._reported:
             self._reported = progress
-            self.batch.report(**progress)
+            self.batch.report(progress)
         for rank, heard in self._last_heard.items():
             if now - heard > _SILENT_SECONDS:
                 raise Failure(f"{self.job['ranks'][rank]['host']}: nothing was heard of it for {_SILENT_SECONDS} s.")
 
-    def _progress(self) -> dict[str, Any]:
-        """Counts cover every launch of the batch; times and speeds only this one."""
+    def _progress(self) -> Progress:
         total, seconds = self.answers.total, self._seconds
         prompts = total.prompts - self._earlier.prompts
         return {

@@ -6,7 +6,7 @@ import fcntl
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict, cast
 
 from llamaherd.node.service import Home, Service, read_json
 
@@ -18,7 +18,7 @@ NAME = "job-ranks"  # of the sandbox that holds all of a host's share
 class Rank(TypedDict):
     host: str
     address: str
-    interface: str
+    interface: str | None
     data_dir: str
     services: list[Service]
 
@@ -42,6 +42,24 @@ class Job(TypedDict):
     in_pods: bool
     ranks: list[Rank]  # the first is on the controller and runs no service
     heads: list[Head]
+
+
+class Progress(TypedDict, total=False):
+    """Counts cover every launch of the batch; times and speeds only this one."""
+
+    state: str  # starting, loading, running, waiting, finished, stopped or failed
+    error: str
+    window: str  # while it is waiting, with the controller's `clock`
+    clock: str
+    prompts: int
+    answered: int
+    failed: int
+    answered_earlier: int
+    seconds: float
+    tokens_per_s: float
+    seconds_left: float | None
+    shares: dict[str, dict[str, int]]  # each head's prompts, failed and tokens
+    output: str  # the file on the control machine, once the answers are collected
 
 
 def own_rank(job: Job) -> Rank:
@@ -98,10 +116,10 @@ class Batch:
             pass
         return False
 
-    def progress(self) -> dict[str, Any]:
-        return read_json(self.progress_file)
+    def progress(self) -> Progress:
+        return cast(Progress, read_json(self.progress_file))
 
-    def report(self, **progress: Any) -> None:
+    def report(self, progress: Progress) -> None:
         # Not synced: it is written every second, perhaps to an SD card, and a new launch makes it again.
         draft = self.progress_file.with_suffix(".new")
         draft.write_text(json.dumps(progress))

@@ -52,7 +52,7 @@ def prepare_rank(own: Rank) -> None:
     settings = {
         "pml": "ob1",
         "btl": "self,tcp",
-        "btl_tcp_if_include": own["interface"],
+        "btl_tcp_if_include": own["interface"] or "",
         "btl_tcp_disable_family": "6",
         "btl_tcp_port_min_v4": str(RANK_PORTS.start),
         "btl_tcp_port_range_v4": str(len(RANK_PORTS)),

@@ -78,7 +78,7 @@ def _lead(places: Places, job: Job) -> None:
     argv = openmpi.mpirun(places, job) if job["mpi"] else [str(places.program), "ranks"]
     with batch.lock_file.open("w") as lock, log_file.open("w") as log:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        batch.report(state="starting", prompts=job["prompts"])
+        batch.report({"state": "starting", "prompts": job["prompts"]})
         environment = {**os.environ, **openmpi.environment(places, job)}
         process = subprocess.Popen(argv, env=environment, cwd="/", stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         try:
@@ -94,11 +94,11 @@ def _lead(places: Places, job: Job) -> None:
         with contextlib.suppress(Failure, sqlite3.Error):  # the last report may be a second older than the last answer
             progress["answered"] = Answers(batch.database).total.prompts
         if batch.stop_file.exists():
-            batch.report(**{**progress, "state": "stopped"})
+            batch.report({**progress, "state": "stopped"})
             return
         lines = [line for line in log_file.read_text(errors="replace").splitlines() if line.strip("- ")]
         error = progress.get("error") or "\n".join(["A rank or its node was lost:", *lines[-_LAST_LINES:]])
-        batch.report(**{**progress, "state": "failed", "error": error})
+        batch.report({**progress, "state": "failed", "error": error})
     raise Failure(error)
 
 
@@ -107,7 +107,7 @@ def _wait(process: subprocess.Popen[bytes], batch: Batch) -> None:
     while process.poll() is None and not batch.stop_file.exists():
         state = batch.progress()["state"]
         if state == "starting" and time.monotonic() > deadline:
-            batch.report(state="failed", error=_NO_GANG)
+            batch.report({"state": "failed", "error": _NO_GANG})
             return
         if state in ("finished", "failed"):  # a rank that is slow to leave must not keep the job alive
             with contextlib.suppress(subprocess.TimeoutExpired):

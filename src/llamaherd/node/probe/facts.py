@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypedDict
 
+from llamaherd.node.sensors.reading import Reading
+
 
 class Os(TypedDict):
     id: str  # as in os-release: debian, ubuntu, raspbian
@@ -119,7 +121,7 @@ class Observed(TypedDict):
     ports: list[int]  # TCP ports that something listens on
     gpus: list[Gpu]
     nvidia: Nvidia
-    sensors: list[dict[str, Any]]  # each a sensors.reading.Reading
+    sensors: list[Reading]
     power: Power
     k3s: K3s
     vulkan: bool  # some Vulkan driver is installed

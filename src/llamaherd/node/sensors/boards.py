@@ -7,7 +7,7 @@ from typing import Iterator
 
 from llamaherd.node.probe.machine import Machine
 
-from .reading import HEAT, POWER_SUPPLY, Reading, reasons, scaled
+from .reading import HEAT, POWER_SUPPLY, UNREAD, Reading, reasons, scaled
 
 THERMAL, HWMON = "/sys/class/thermal", "/sys/class/hwmon"
 _JETSON_GPU_LOAD = ("gpu.0/load", "platform/gpu.0/load", "platform/bus@0/17000000.gpu/load")
@@ -38,12 +38,13 @@ def is_cooled_by_slowing(machine: Machine, types: str) -> bool:
 
 def jetson_gpu(machine: Machine) -> Reading:
     loads = (machine.number(f"/sys/devices/{path}") for path in _JETSON_GPU_LOAD)
-    return Reading(
-        kind="jetson",
-        load=scaled(next((load for load in loads if load is not None), None), 1000),
-        celsius=zone_celsius(machine, "^gpu-therm"),
-        throttled=reasons((HEAT, is_cooled_by_slowing(machine, "devfreq|gpu-balanced"))),
-    )
+    return {
+        **UNREAD,
+        "kind": "jetson",
+        "load": scaled(next((load for load in loads if load is not None), None), 1000),
+        "celsius": zone_celsius(machine, "^gpu-therm"),
+        "throttled": reasons((HEAT, is_cooled_by_slowing(machine, "devfreq|gpu-balanced"))),
+    }
 
 
 def jetson_watts(machine: Machine) -> float | None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llamaherd.node.probe import cpu, gpus, memory
 from llamaherd.node.probe.machine import Machine
 
 from . import boards
 from .cards import cards
-from .reading import HEAT, POWER_SUPPLY, Reading, reasons, scaled
+from .reading import HEAT, POWER_SUPPLY, UNREAD, Reading, reasons, scaled
 
 
 class Counters(NamedTuple):
@@ -32,10 +32,9 @@ class Sensors:
         self._is_jetson, self._is_pi = bool(gpus.jetson(machine, {})), gpus.is_raspberry_pi(machine)
         self._last: Counters | None = None
 
-    def read(self) -> list[dict[str, Any]]:
+    def read(self) -> list[Reading]:
         """The CPU, then each GPU."""
-        found = [self._cpu(), *([boards.jetson_gpu(self.machine)] if self._is_jetson else cards(self.machine))]
-        return [reading._asdict() for reading in found]
+        return [self._cpu(), *([boards.jetson_gpu(self.machine)] if self._is_jetson else cards(self.machine))]
 
     def _cpu(self) -> Reading:
         machine, now = self.machine, _counters(self.machine)
@@ -47,15 +46,16 @@ class Sensors:
             (HEAT, boards.is_cooled_by_slowing(machine, "cpufreq|cpu-balanced")),
             (POWER_SUPPLY, now.overcurrent_events > before.overcurrent_events),
         )
-        return Reading(
-            kind="cpu",
-            load=(now.busy_ticks - before.busy_ticks) / ticks if ticks else None,
-            memory_used=total - free,
-            memory_total=total,
-            celsius=_cpu_celsius(machine),
-            watts=self._watts(before, now),
-            throttled=boards.pi_throttling(machine) if self._is_pi else throttled,
-        )
+        return {
+            **UNREAD,
+            "kind": "cpu",
+            "load": (now.busy_ticks - before.busy_ticks) / ticks if ticks else None,
+            "memory_used": total - free,
+            "memory_total": total,
+            "celsius": _cpu_celsius(machine),
+            "watts": self._watts(before, now),
+            "throttled": boards.pi_throttling(machine) if self._is_pi else throttled,
+        }
 
     def _watts(self, before: Counters, now: Counters) -> float | None:
         if self._is_jetson:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypedDict
+from typing import Sequence, TypedDict
 
 # Why a device runs below its full clock.
 HEAT, POWER_CAP, POWER_SUPPLY = "heat", "power cap", "power supply"
@@ -18,16 +18,29 @@ class Cap(TypedDict):
     persistent: bool  # false if the driver forgets it whenever the card is unused
 
 
-class Reading(NamedTuple):
+class Reading(TypedDict):
     kind: str  # cpu, nvidia, amd or jetson
-    pci: str = ""
-    load: float | None = None  # 0 to 1
-    memory_used: int | None = None
-    memory_total: int | None = None
-    celsius: float | None = None
-    watts: float | None = None  # for the CPU of a Jetson or a Raspberry Pi, the whole board's
-    throttled: tuple[str, ...] = ()
-    cap: Cap | None = None
+    pci: str
+    load: float | None  # 0 to 1
+    memory_used: int | None
+    memory_total: int | None
+    celsius: float | None
+    watts: float | None  # for the CPU of a Jetson or a Raspberry Pi, the whole board's
+    throttled: Sequence[str]
+    cap: Cap | None
+
+
+UNREAD = Reading(
+    kind="other",
+    pci="",
+    load=None,
+    memory_used=None,
+    memory_total=None,
+    celsius=None,
+    watts=None,
+    throttled=(),
+    cap=None,
+)
 
 
 def scaled(value: float | None, divisor: float) -> float | None:
