@@ -37,7 +37,7 @@ class RuntimeStandIn:
         self.running -= set(names)
         self.events += [("stop", name) for name in names]
 
-    def keep(self, names):
+    def enable(self, names):
         before, self.at_boot = self.at_boot, set(names)
         return before != self.at_boot
 

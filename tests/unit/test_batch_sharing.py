@@ -21,8 +21,8 @@ def simulate(speeds, lengths, predicted=None, slots=8):
     """Each head divides its tokens per second among the prompts that it holds. Returns the end and who answered."""
     heads = [{"slots": slots, "predicted_tps": speed} for speed in predicted or speeds]
     dispatcher, now, answered_by = Dispatcher(heads, enumerate(lengths), len(lengths), 0), 0, {}
-    for hand in dispatcher.hands:
-        hand.ready = True
+    for head in dispatcher.heads:
+        head.ready = True
     left = {}
     while dispatcher.unanswered:
         left.update({(head, number): length for head, number, length in dispatcher.dispatch(now)})
@@ -117,19 +117,19 @@ def test_a_second_launch_asks_only_for_what_the_first_did_not_store(batch):
     assert batch.progress().items() >= {"state": "finished", "answered": 10, "answered_earlier": 4, "failed": 1}.items()
 
 
-class NightShift(Echo):
-    """It sets the clock: morning comes with its fourth answer, and night once it has been found at rest."""
+class NightWindow(Echo):
+    """It sets the clock: morning comes with its fourth answer, and night once it has been found paused."""
 
     def __init__(self, batch):
         super().__init__(4)
-        self.batch, self.clock, self.orders, self.shown = batch, "05:59", [], None
+        self.batch, self.clock, self.messages, self.shown = batch, "05:59", [], None
 
     def send(self, rank, kind, **prompt):
         super().send(rank, kind, **prompt)
-        self.orders += [(kind, self.clock)] * (kind != "prompt" or self.clock == "06:00")
-        if kind == "rest":
+        self.messages += [(kind, self.clock)] * (kind != "prompt" or self.clock == "06:00")
+        if kind == "pause":
             late = {**self.held[0], "kind": "answer", "status": 200}
-            self.last_words, self.held = [late, {"kind": "resting"}], []
+            self.last_words, self.held = [late, {"kind": "paused"}], []
         elif kind == "work" and self.asked:
             self.answers, self.asked = 100, []
 
@@ -142,10 +142,10 @@ class NightShift(Echo):
 
 
 def test_prompts_that_the_window_cuts_off_are_asked_again_when_it_opens(batch, monkeypatch):
-    rank = NightShift(batch)
+    rank = NightWindow(batch)
     monkeypatch.setattr(coordinator.time, "strftime", lambda _: rank.clock)
     coordinator.coordinate({**JOB, "window": "23:00-06:00"}, batch, rank)
-    assert rank.orders == [("work", "05:59"), ("rest", "06:00"), ("work", "23:00"), ("stop", "23:00")]
+    assert rank.messages == [("work", "05:59"), ("pause", "06:00"), ("work", "23:00"), ("stop", "23:00")]
     assert rank.shown == "4 of 10 answered, waiting for 23:00-06:00 (controller's time: 06:00)"
     assert rank.asked == [1, 2, 7, 8, 9, 10]
     assert [json.loads(it)["custom_id"] for it in batch.answers.read_text().splitlines()] == [

@@ -27,13 +27,13 @@ def test_output_may_differ_only_where_the_reference_was_undecided(chosen, expect
     assert agrees([[token("a", c=-0.9, d=-4), token("b")]], [list(map(token, chosen))]) is expected
 
 
-class ScriptedStage:
+class ScriptedDeployer:
     """Stands in for heads on which a tensor split is twice as fast, and says what it is told to."""
 
     def __init__(self, tensor_says):
         self.cluster, self.tensor_says = cluster_of("ab"), tensor_says
 
-    def show(self, replicas):
+    def try_out(self, replicas):
         self.is_tensor = replicas[0].group.split == "tensor"
 
     def send(self, requests):
@@ -45,7 +45,7 @@ class ScriptedStage:
 
 @pytest.mark.parametrize(("tensor_says", "chosen"), [("a", "tensor"), ("z", "none")])
 def test_a_faster_tensor_split_is_kept_only_if_its_output_agrees(tensor_says, chosen):
-    deployer = ScriptedStage(tensor_says)
+    deployer = ScriptedDeployer(tensor_says)
     tuning = Tuning(deployer, Allocator(deployer.cluster, []), [], Served("chat", 4096, []), REQUEST, deadline=math.inf)
     assert tuning.choose(NODES, candidates(REQUEST, NODES))[0].split == chosen
 

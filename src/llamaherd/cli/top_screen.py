@@ -61,9 +61,9 @@ def _frame(picture: Picture, first: int) -> tuple[Group, int, int]:
     models = _models(picture)[: out.height // 4]
     wrapped = [line for text in _limits(picture) for line in text.wrap(out, out.width)]
     # The words get what the rows leave, but at least a third of the screen.
-    room = out.height - len(models) - 4
-    words = wrapped[: max(room - len(rows), out.height // 3)]
-    page = max(room - len(words), 1)
+    height = out.height - len(models) - 4
+    words = wrapped[: max(height - len(rows), out.height // 3)]
+    page = max(height - len(words), 1)
     first = max(min(first, len(rows) - page), 0)
     hint = f"Rows {first + 1} to {first + page} of {len(rows)}: the arrows and space scroll. " * (len(rows) > page)
     hint += "`top | less` shows all the text. " * (words != wrapped)

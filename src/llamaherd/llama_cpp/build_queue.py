@@ -63,7 +63,7 @@ class BuildQueue:
                 )
 
     def collect(self, component: Component) -> Artifact:
-        """Wait for an ordered component."""
+        """Wait for a component that was submitted."""
         return self._futures[component.key].result()
 
     def is_ready(self, component: Component) -> bool:

@@ -21,7 +21,7 @@ def _minutes(node: Node, component: Component) -> float:
 
 
 def assign(classes: Iterable[tuple[Component, list[Node]]]) -> list[tuple[Component, Node]]:
-    """Give each component to the member of its class that has room and would finish first, or has already begun.
+    """Give each component to the member of its class that has the disk space and would finish first, or has begun.
 
     The result is shortest first, so that a node which needs only a worker does not queue behind the server.
     """

@@ -7,12 +7,12 @@ from llamaherd.units import MIB
 
 from .recipes import COMPONENT_NAMES
 
-# Below this, the server and a model's embeddings leave no room for layers.
+# Below this, the server and a model's embeddings leave no memory for layers.
 _HEAD_MEMORY = 600 * MIB
 
 
 def heads(memory: dict[str, int], worker_only: dict[str, bool]) -> set[str]:
-    """The nodes that get the server: those with room for it, or failing that the largest."""
+    """The nodes that get the server: those with memory for it, or failing that the largest."""
     allowed = [name for name in memory if not worker_only[name]]
     if not allowed:
         raise Refusal("llama_cpp_worker_only is set on every node, but one must run the server. Unset it on one.")

@@ -157,7 +157,7 @@ class Converter:
         in_parallel(clean, [machine.host for machine in self.machines[1:]])
 
     def _lack_of_disk(self, machine: Machine, work_size: int) -> str | None:
-        """The controller works in the store, whose room is checked with the download's."""
+        """The controller works in the store, whose free space is checked with the download's."""
         host = machine.host
         needed = transfer.SPARE_DISK + work_size * (machine != self.machines[0])
         needed += 0 if host.shell('[ ! -d "$1" ] || echo yes', machine.environment) else _LIBRARIES_DISK

@@ -19,7 +19,7 @@ from .model import Model
 from .origin import PAIR, Origin, SourceFile, part_names, shown
 from .source import inspect, local_path, resolve
 
-# Unfinished work is kept for a later run to resume, but gives way sooner to a model that needs its room.
+# Unfinished work is kept for a later run to resume, but gives way sooner to a model that needs its space.
 _KEPT_MINUTES, _KEPT_MINUTES_IF_FULL = 14 * 24 * 60, 60
 _CONTROL_MACHINE = Remote("the control machine")
 
@@ -43,7 +43,7 @@ class Fetcher:
     notices: list[str] = field(default_factory=list)
 
     def missing(self, sources: Iterable[str], refresh: bool = False, distrust: bool = False) -> list[Missing]:
-        """What the store lacks, once it is known to be usable and to have room. It writes only seals.
+        """What the store lacks, once it is known to be usable and to fit. It writes only seals.
 
         Only with `refresh` is a server asked whether it has a newer version of a stored model, and only with
         `distrust` are files read that nothing has written to.
@@ -65,7 +65,7 @@ class Fetcher:
                 missing.append(Missing(source, origin, inspect(origin, source)))
                 self._check_usable(missing[-1])
         if missing:
-            self._check_room(missing)
+            self._check_space(missing)
         return missing
 
     def start(self, missing: list[Missing]) -> None:
@@ -119,7 +119,7 @@ class Fetcher:
         needed += sum(max(download.origin.size - download.received(), 0) for download in self._downloads(missing))
         return needed + sum(conversion.disk_needed(item.model) for item in missing if item.origin.convert_to)
 
-    def _check_room(self, missing: list[Missing]) -> None:
+    def _check_space(self, missing: list[Missing]) -> None:
         needed, free = self._needed(missing), transfer.free_bytes(self.store.host, self.store.folder)
         free += sum(self._leftovers(missing, _KEPT_MINUTES_IF_FULL).values())
         if needed > free:

@@ -13,7 +13,7 @@ from typing import Collection, Iterator
 
 from . import seals
 from .runtimes import Runtime
-from .service import COPIES, Failure, Home, Service, is_damaged, read_json, supervisor_pid, write_text
+from .service import COPIES, Failure, Home, Service, is_broken_json, read_json, supervisor_pid, write_text
 
 LEASE_SECONDS = 60
 
@@ -52,7 +52,7 @@ def apply(
 
 def _needs_start(home: Home, runtime: Runtime, service: Service) -> bool:
     name = service["name"]
-    if runtime.differs(service) or not runtime.is_running(name) or is_damaged(home.state_file(name)):
+    if runtime.differs(service) or not runtime.is_running(name) or is_broken_json(home.state_file(name)):
         return True
     # A model's file is written again only to repair it, and a head that has read the old one talks nonsense.
     state = home.state(name)
@@ -62,24 +62,24 @@ def _needs_start(home: Home, runtime: Runtime, service: Service) -> bool:
 
 def _is_recorded(home: Home, services: list[Service]) -> bool:
     are_whole = all(read_json(home.service_file(service["name"])) == service for service in services)
-    return are_whole and home.committed() == services and not is_damaged(home.committed_file)
+    return are_whole and home.committed() == services and not is_broken_json(home.committed_file)
 
 
 def adopt(home: Home, runtime: Runtime, services: list[Service]) -> None:
     """Make these what a reboot or the end of the trial leads to. The others go on running until then."""
     with _lock(home):
         _open_lease(home, runtime)
-        _keep(home, runtime, services)
+        _record(home, runtime, services)
 
 
-def _keep(home: Home, runtime: Runtime, services: list[Service]) -> bool:
+def _record(home: Home, runtime: Runtime, services: list[Service]) -> bool:
     write_text(home.committed_file, json.dumps({"format": 1, "services": services}, indent=1))
-    return runtime.keep([service["name"] for service in services])
+    return runtime.enable([service["name"] for service in services])
 
 
 def _commit(home: Home, runtime: Runtime, services: list[Service]) -> bool:
     names = [service["name"] for service in services]
-    changed = _keep(home, runtime, services)
+    changed = _record(home, runtime, services)
     gone = [name for name in home.service_names() if name not in names]
     runtime.remove(gone)
     for name in gone:

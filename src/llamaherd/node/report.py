@@ -9,7 +9,7 @@ from typing import cast
 
 from . import proc
 from .records import GatewayStatus, NodeStatus, ServiceStatus
-from .service import Home, is_damaged, read_json, supervisor_pid
+from .service import Home, is_broken_json, read_json, supervisor_pid
 
 
 def status(home: Home) -> NodeStatus:
@@ -29,7 +29,7 @@ def status(home: Home) -> NodeStatus:
         "disk_free": shutil.disk_usage(home.path).free,
         "plan": read_json(home.path / "state" / "plan.json"),
         "gateway": gateway,
-        "damaged": [str(file) for file in records if is_damaged(file)],
+        "damaged": [str(file) for file in records if is_broken_json(file)],
     }
 
 

@@ -31,7 +31,7 @@ class Runtime(Protocol):
 
     def stop(self, names: list[str]) -> None: ...
 
-    def keep(self, names: list[str]) -> bool:
+    def enable(self, names: list[str]) -> bool:
         """Make these services, and no others, start at boot. Says whether that was a change."""
 
     def remove(self, names: list[str]) -> None: ...
@@ -64,7 +64,7 @@ class Processes:
                 while proc.usage(pid):
                     time.sleep(0.05)
 
-    def keep(self, names: list[str]) -> bool:
+    def enable(self, names: list[str]) -> bool:
         return False
 
     def remove(self, names: list[str]) -> None:
@@ -109,7 +109,7 @@ class Systemd:
         if names:
             _systemctl("stop", *map(_unit, names))
 
-    def keep(self, names: list[str]) -> bool:
+    def enable(self, names: list[str]) -> bool:
         wanted, enabled = set(map(_unit, names)), {link.name for link in _WANTED.glob(_unit("*"))}
         for unit in enabled - wanted:
             (_WANTED / unit).unlink()

@@ -134,7 +134,7 @@ def read_json(path: Path) -> dict[str, Any]:
         return {}
 
 
-def is_damaged(path: Path) -> bool:
+def is_broken_json(path: Path) -> bool:
     return not read_json(path) and path.exists()
 
 

@@ -42,6 +42,6 @@ def link(mbit: float = 1000, rtt_ms: float = 0.3) -> Link:
 
 
 def usable_memory(available: int, devices: Iterable[Device]) -> int:
-    """Leave room for the supervisors, a login, the kernel's own needs, and the driver of any card."""
+    """Leave memory for the supervisors, a login, the kernel's own needs, and the driver of any card."""
     has_card = any(device.memory is not None for device in devices)
     return max(int(0.98 * available) - 80 * MIB - _CARD_DRIVER_IN_HOST * has_card, 0)

@@ -1,4 +1,4 @@
-"""Find the fastest way to deal whole layers out to devices.
+"""Find the fastest way to assign whole layers to devices.
 
 llama.cpp runs the first layers on the head's CPU and the rest on its other devices. We fill those from the output
 backwards, each to its capacity or not at all, in an order that does not depend on which other devices exist. The

@@ -1,4 +1,4 @@
-"""The bytes that llama.cpp needs for a model, in pieces that a planner can deal out to devices.
+"""The bytes that llama.cpp needs for a model, in pieces that a planner can assign to devices.
 
 They hold for `llama serve` with flash attention, an f16 cache per slot, and no memory mapping.
 """

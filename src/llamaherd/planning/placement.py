@@ -30,7 +30,7 @@ def speed_under(head: str, device: Device) -> Speed:
 
 
 def _slowest_fraction(load: Workload, proportion: float) -> float:
-    """llama.cpp deals out whole attention heads, so in some layers a device gets more than its proportion."""
+    """llama.cpp assigns whole attention heads, so in some layers a device gets more than its proportion."""
     heads = max(load.request.model.kv_heads, 1)
     return math.ceil(proportion * heads - 1e-9) / heads
 

@@ -25,8 +25,8 @@ _CONTEXT_STEP = 256
 
 
 def candidates(request: Request, nodes: Sequence[Node], others: Sequence[Request] = ()) -> list[Layout]:
-    """Never empty. Each layout leaves room for `others`, the models that are still to be placed."""
-    layouts = list(_leaving_room(request, nodes, others))
+    """Never empty. Each layout leaves memory for `others`, the models that are still to be placed."""
+    layouts = list(_leaving_memory(request, nodes, others))
     if not layouts:
         raise Refusal(_why_not(request, nodes, others))
     return layouts
@@ -46,10 +46,10 @@ def best_single(request: Request, nodes: Sequence[Node]) -> Layout | None:
     return _with_best_ubatch(plain, nodes, [placement], [plain.slots]) if placement else None
 
 
-def _leaving_room(request: Request, nodes: Sequence[Node], others: Sequence[Request]) -> Iterator[Layout]:
+def _leaving_memory(request: Request, nodes: Sequence[Node], others: Sequence[Request]) -> Iterator[Layout]:
     for layout in _layouts(request, nodes):
         rest = after_holding(nodes, held_by(layout))
-        if not others or next(_leaving_room(others[0], rest, others[1:]), None):
+        if not others or next(_leaving_memory(others[0], rest, others[1:]), None):
             yield layout
 
 
@@ -143,9 +143,13 @@ def _shortfall(request: Request, nodes: Sequence[Node]) -> str:
     # Each device loses its buffers and, as layers cannot be cut, what is left over after its last whole one.
     layer = load.held[-2] / (load.layers - 1)
     graphs = load.graphs[-1] * max(1 - max(free.values(), default=0) / load.held[-1], 0)  # of the layers on workers
-    rooms = sorted((max(free[pool] - load.overhead(it, False), 0) // layer * layer for pool, it in backends.items()))
-    usable, needed = sum(rooms[-MAX_OFFLOAD_DEVICES - 1 :]), load.held[-1] + load.head_bytes + graphs
-    limit = f" (llama.cpp can join {MAX_OFFLOAD_DEVICES + 1} devices)" if len(rooms) > MAX_OFFLOAD_DEVICES + 1 else ""
+    capacities = sorted(
+        (max(free[pool] - load.overhead(it, False), 0) // layer * layer for pool, it in backends.items())
+    )
+    usable, needed = sum(capacities[-MAX_OFFLOAD_DEVICES - 1 :]), load.held[-1] + load.head_bytes + graphs
+    limit = (
+        f" (llama.cpp can join {MAX_OFFLOAD_DEVICES + 1} devices)" if len(capacities) > MAX_OFFLOAD_DEVICES + 1 else ""
+    )
     return (
         f"{request.name!r} does not fit: at a context of {request.context} for {request.slots} at once it needs "
         f"{size_text(needed)}, and the nodes can hold {size_text(usable)} of that{limit}, "

@@ -31,8 +31,8 @@ def replicated(loads: Loads, nodes: Sequence[Node], slots: int) -> Iterator[tupl
             if count < 2 * slots and count < 2 * sum(len(node.devices) for node in subset):
                 packings.append(_split_copies(loads(-(-slots // count)), subset, count, fastest))
         for placements in packings:
-            if dealt := _deal_slots(loads, subset, placements, slots):
-                yield dealt
+            if assigned := _assign_slots(loads, subset, placements, slots):
+                yield assigned
 
 
 def _whole_copies(load: Workload, nodes: Sequence[Node]) -> list[Placement]:
@@ -63,7 +63,7 @@ def _split_copies(
     return placements
 
 
-def _deal_slots(
+def _assign_slots(
     loads: Loads, nodes: Sequence[Node], placements: list[Placement], slots: int
 ) -> tuple[Layout, list[Placement]] | None:
     """Each user in turn goes to the copy that would answer them fastest. A copy that gets none is dropped."""

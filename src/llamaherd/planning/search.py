@@ -104,8 +104,8 @@ class Search:
         held = [total - load.experts[min(index, moved)] for index, total in enumerate(load.held)]
         parts: list[tuple[Device, int]] = []
         for card in cards[:MAX_OFFLOAD_DEVICES]:
-            room = self.free[card.pool] - load.overhead(card.backend, left == load.layers)
-            if (rest := bisect_left(held, held[left] - room)) < left:
+            capacity = self.free[card.pool] - load.overhead(card.backend, left == load.layers)
+            if (rest := bisect_left(held, held[left] - capacity)) < left:
                 parts.insert(0, (card, left - rest))
                 left = rest
         return () if left else tuple(parts)

@@ -97,7 +97,7 @@ class Calibration:
         return {it: first.setdefault((it.backend, listed[it.name]["description"]), it) for it in node.devices}
 
     def _large(self, device: Device, **how: Any) -> Job:
-        """Large enough to defeat the processor's caches, and small enough to leave room for its buffers."""
+        """Large enough to defeat the processor's caches, and small enough to leave memory for its buffers."""
         wanted = 0.3 * GIB if device.name == CPU and self.nodes[device.node].cores <= 8 else 1.5 * GIB
         per_layer = Synthetic.of(self.kind, 1, _WIDTH, _INNER).size
         return Job(device, max(int(min(wanted, self.free[device.pool] / 3) / per_layer), 1), **how)

@@ -63,7 +63,7 @@ class Deployer:
         return self._apply(services, commit=True, check=True)
 
     def try_out(self, replicas: Sequence[Replica]) -> None:
-        """Within `trial`: run these replicas, and return when all are ready. Only outgoing ones stay beside them."""
+        """Within `trial`: run these replicas, and return when all are ready. Only replaced groups stay beside them."""
         services = self.services(replicas)
         self._spared = self.replaced.beside(replicas)
         self.run(services)
@@ -190,7 +190,7 @@ class Deployer:
                     self._paths.update({(host.name, file.name): path for file, path in zip(files, paths, strict=True)})
 
     def _bring(self, host: Host, files: Sequence[StoredFile], in_store: bool) -> list[str]:
-        """A head reads its own copy where there is room for one, so that it starts without the store."""
+        """A head reads its own copy where its disk can hold one, so that it starts without the store."""
         copies, store = [copy_path(host, file) for file in files], self.cluster.store
         mounted = [f"{host.mount_dir}/{file.name}" for file in files]
         if in_store and host is self.cluster.controller:

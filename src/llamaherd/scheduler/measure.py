@@ -9,7 +9,7 @@ from . import prompts
 from .deployer import Deployer
 from .replica import Served
 
-_ROOMY_CONTEXT = 1024
+_LARGE_CONTEXT = 1024
 _SIGN_OF_LIFE_TOKENS = 2
 _SECONDS_PER_ANSWER = 3
 # Rounding moves a token's log-probability by a few tenths; wrong arithmetic moves it off the list.
@@ -63,7 +63,7 @@ def greet(deployer: Deployer, urls: Sequence[str], served: Served, tokens: int) 
 
 def one_user(deployer: Deployer, url: str, served: Served, texts: Mapping[str, str], tokens: int) -> dict[str, float]:
     """Tokens per second for each kind of prompt."""
-    kinds = prompts.KINDS if served.context >= _ROOMY_CONTEXT else prompts.KINDS[:1]
+    kinds = prompts.KINDS if served.context >= _LARGE_CONTEXT else prompts.KINDS[:1]
     warm_up = _chat(url, served, prompts.GREETING, 2)
     _, *answers = deployer.send([warm_up, *(_chat(url, served, texts[kind], tokens) for kind in kinds)])
     return dict(zip(kinds, map(_decode_tps, answers), strict=True))

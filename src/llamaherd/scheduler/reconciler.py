@@ -123,7 +123,7 @@ class Reconciler:
         return after_holding(nodes, held_by(replica.group for replica in self.replicas))
 
     def candidates(self, request: Request, later: Sequence[Request]) -> list[Layout]:
-        """The layouts that leave room for the `later` models."""
+        """The layouts that leave memory for the `later` models."""
         request, *later = (_without(it, self.cluster.absent) for it in (request, *later))
         return candidates(request, self.nodes(request), later)
 
@@ -137,7 +137,7 @@ class Reconciler:
         return digest([spec.fingerprint, sorted(other.fingerprint for other in specs), self.hardware])
 
     def _applied_replicas(self, spec: ModelSpec) -> list[Replica]:
-        """None unless the applied plan is for this very order."""
+        """None unless the applied plan is for this very spec."""
         entry = self.applied.get("models", {}).get(spec.served.name)
         records = entry["replicas"] if entry and entry["request"] == spec.fingerprint else []
         return [Replica.from_dict(spec.served, record) for record in records]

@@ -1,4 +1,4 @@
-"""The groups that a new plan replaces. They go on serving for as long as there is room beside the newcomers."""
+"""The groups that a new plan replaces. They go on serving for as long as they fit beside the new ones."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence

@@ -56,7 +56,7 @@ class Replica:
 
 
 class Allocator:
-    """Hands out ports. The gateway still points at the applied plan's, so a newcomer must never take one of those."""
+    """Assigns ports. The gateway still points at the applied plan's, so a new replica must never take one of those."""
 
     def __init__(self, cluster: Cluster, applied: Iterable[ReplicaRecord]) -> None:
         self._cluster = cluster

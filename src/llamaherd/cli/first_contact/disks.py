@@ -1,4 +1,4 @@
-"""Find the controller a roomier place for models than the default."""
+"""Find the controller a larger place for models than the default."""
 
 from pathlib import PurePosixPath
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Rank 0: hand out the prompts, store the answers, and say how far the batch has come."""
+"""Rank 0: send out the prompts, store the answers, and say how far the batch has come."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Coordinator:
         self._last_heard = dict.fromkeys(range(1, len(job["ranks"])), time.monotonic())
         self._working: set[int] = set()  # the ranks that have llama.cpp running
         self._seconds = 0.0  # spent on prompts, which leaves out loading and waiting
-        self._looked = 0.0
+        self._checked = 0.0
         self._reported: Progress = {}
 
     def run(self) -> None:
@@ -59,10 +59,12 @@ class Coordinator:
     def _wait(self) -> None:
         """The prompts that were being answered when the window closed are asked again."""
         for rank in self._working:
-            self.channel.send(rank, kind="rest")
+            self.channel.send(rank, kind="pause")
         while self._working or not self._may_work():
-            self._working -= {rank for rank, message in self._arrived() if message["kind"] == "resting"}
-            self._look_around({"state": "waiting", "window": self.job["window"], "clock": time.strftime("%H:%M %Z")})
+            self._working -= {rank for rank, message in self._arrived() if message["kind"] == "paused"}
+            self._report_and_check(
+                {"state": "waiting", "window": self.job["window"], "clock": time.strftime("%H:%M %Z")}
+            )
             time.sleep(IDLE_SECONDS)
 
     def _work(self) -> None:
@@ -79,7 +81,7 @@ class Coordinator:
                 time.sleep(PAUSE_SECONDS)
             before, now = now, time.monotonic()
             self._seconds += (now - before) * (state == "running")
-            self._look_around({"state": state})
+            self._report_and_check({"state": state})
 
     def _unanswered(self) -> Iterator[tuple[int, Any]]:
         with self.batch.requests.open("rb") as file:
@@ -98,7 +100,7 @@ class Coordinator:
         try:
             for _, message in self._arrived():
                 if message["kind"] == "ready":
-                    dispatcher.hands[message["head"]].ready = True
+                    dispatcher.heads[message["head"]].ready = True
                 elif message["kind"] == "answer":
                     self._store(dispatcher, message)
         finally:
@@ -112,12 +114,12 @@ class Coordinator:
             tokens = usage.get("completion_tokens", usage.get("prompt_tokens", 0))  # an embedding only reads
             self.answers.add(number, self.job["heads"][head]["name"], tokens, record)
 
-    def _look_around(self, state: Progress) -> None:
+    def _report_and_check(self, state: Progress) -> None:
         """Now and then, report what has changed, and fail if a rank has fallen silent."""
         now = time.monotonic()
-        if now - self._looked < _REPORT_SECONDS:
+        if now - self._checked < _REPORT_SECONDS:
             return
-        self._looked = now
+        self._checked = now
         progress: Progress = {**state, **self._progress()}
         if progress != self._reported:
             self._reported = progress

@@ -55,7 +55,7 @@ def _share(folder: Path, login_group: int) -> None:
 
 
 def _sandbox(job: Job, services: list[Service]) -> Service:
-    """All of a host's share as one service, which is how the firewall and the runtimes take their orders."""
+    """All of a host's share as one service, which is what the firewall and the runtimes work with."""
     addresses = sorted({rank["address"] for rank in job["ranks"]})
     ports = [SSH_PORT, DAEMON_PORT, *RANK_PORTS]
     return {
@@ -73,13 +73,13 @@ def _sandbox(job: Job, services: list[Service]) -> Service:
 
 def start(places: Places, job: Job) -> None:
     if not job["mpi"]:
-        Processes(places.home).detach([str(places.program), "keep"])
+        Processes(places.home).detach([str(places.program), "supervise"])
         return
     write_text(_UNIT, unit_text(places.home, places.home.service(NAME)) + _unit_changes(places, job))
     subprocess.run(["systemctl", "daemon-reload"], check=True)
     subprocess.run(["systemctl", "start", _UNIT.name], check=True)
     if job["pauses_service"]:
-        Systemd(places.home).detach([f"--property=BindsTo={_UNIT.name}", str(places.program), "make-room"])
+        Systemd(places.home).detach([f"--property=BindsTo={_UNIT.name}", str(places.program), "pause-service"])
 
 
 def stop(job: Job) -> None:
@@ -101,7 +101,7 @@ CollectMode=inactive-or-failed
 
 [Service]
 ExecStart=
-ExecStart={places.program} keep
+ExecStart={places.program} supervise
 Restart=no
 ReadWritePaths={home.run_dir(NAME).parent} -{places.batch(job["batch"]).work}
 InaccessiblePaths={served.key_file.parent} -/run/nscd

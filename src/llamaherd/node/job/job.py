@@ -147,7 +147,7 @@ class Places:
 
     @property
     def pause_socket(self) -> Path:
-        return self.home.path / "room"
+        return self.home.path / "pause"
 
     @property
     def pod_socket(self) -> Path:

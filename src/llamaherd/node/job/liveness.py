@@ -30,7 +30,7 @@ def connect(path: Path, complaint: str) -> socket.socket:
     return connection
 
 
-def is_cut(connection: socket.socket, wait: float | None = None) -> bool:
+def is_closed(connection: socket.socket, wait: float | None = None) -> bool:
     """Whether the other end goes within `wait` seconds, or at all."""
     connection.settimeout(wait)
     try:

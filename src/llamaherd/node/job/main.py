@@ -35,15 +35,15 @@ def main() -> None:
         "stop": lambda: install.stop(job),
         "running": lambda: print(job["batch"] if job and places.batch(job["batch"]).is_running() else ""),
         "watch": lambda: _watch(places.batch(arguments[0])),
-        "keep": lambda: supervisor.keep(places, job),
-        "pod": lambda: supervisor.keep_in_pod(places, job),
-        "make-room": lambda: pause.pause_service(places),
+        "supervise": lambda: supervisor.supervise(places, job),
+        "pod": lambda: supervisor.supervise_in_pod(places, job),
+        "pause-service": lambda: pause.pause_service(places),
         "rank": lambda: _mpi_rank(places, job),
         "ranks": lambda: _threaded_ranks(places, job),
     }
     if verb not in verbs:
         sys.exit("usage: llamaherd-job running | watch BATCH")
-    if verb in ("keep", "pod", "make-room"):  # they have something to tidy up
+    if verb in ("supervise", "pod", "pause-service"):  # they have something to tidy up
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         verbs[verb]()

@@ -1,4 +1,4 @@
-"""Every other rank: take rank 0's orders, and send back what comes of them."""
+"""Every other rank: do what rank 0 asks, and send back what comes of it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _HEARTBEAT_SECONDS = 3
 class Member:
     def __init__(self, job: Job, places: Places, channel: Channel) -> None:
         self.job, self.places, self.channel = job, places, channel
-        # Only the main thread uses the mail.
+        # Only the main thread uses the channel.
         self._outbox: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._period: WorkPeriod | None = None
 
@@ -30,35 +30,35 @@ class Member:
         try:
             self._exchange()
         finally:
-            self._rest()
+            self._pause()
 
     def _exchange(self) -> None:
-        sent = greeted = time.monotonic()
+        sent = heartbeat = time.monotonic()
         while True:
             for _, message in self.channel.arrived():
                 if message["kind"] == "stop":
                     return
-                self._obey(message)
+                self._handle(message)
             with contextlib.suppress(queue.Empty):
                 # A prompt nearly always comes in reply to a message, so looks grow rarer after each.
                 pause = min(max(time.monotonic() - sent, PAUSE_SECONDS), IDLE_SECONDS)
                 self.channel.send(0, **self._outbox.get(timeout=pause))
                 sent = time.monotonic()
-            if time.monotonic() - greeted > _HEARTBEAT_SECONDS:
-                greeted = time.monotonic()
+            if time.monotonic() - heartbeat > _HEARTBEAT_SECONDS:
+                heartbeat = time.monotonic()
                 self.channel.send(0, kind="alive")
 
-    def _obey(self, message: dict[str, Any]) -> None:
+    def _handle(self, message: dict[str, Any]) -> None:
         if message["kind"] == "work":
             self._period = WorkPeriod(self.job, self.places, self.channel.rank, self._outbox.put)
-        elif message["kind"] == "rest":
-            self._rest()
-            self.channel.send(0, kind="resting")
+        elif message["kind"] == "pause":
+            self._pause()
+            self.channel.send(0, kind="paused")
         elif self._period:
             self._period.take(message)
 
-    def _rest(self) -> None:
-        """Whatever the shift still has to say goes unheard."""
+    def _pause(self) -> None:
+        """Messages that the work period has not sent yet are dropped."""
         if self._period:
             self._period.end()
         self._period, self._outbox = None, queue.SimpleQueue()

@@ -43,7 +43,7 @@ def _hold_lease(lease: Path, rank: socket.socket) -> None:
     try:
         _end_lease_in(lease, LEASE_SECONDS)
         rank.sendall(b"\n")
-        while not liveness.is_cut(rank, LEASE_SECONDS / 6):
+        while not liveness.is_closed(rank, LEASE_SECONDS / 6):
             _end_lease_in(lease, LEASE_SECONDS)
     finally:
         _end_lease_in(lease, _GRACE_SECONDS)

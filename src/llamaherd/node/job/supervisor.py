@@ -22,13 +22,13 @@ _LOOK_SECONDS = 0.2
 _GRACE_SECONDS = 5
 _LAST_LINES = 15
 _NO_UNIT = "this host does not guard the job's ports, perhaps after a reboot. Run `llamaherd batch` again."
-_NO_GANG = (
+_RANKS_MISSING = (
     f"The ranks did not find each other within {openmpi.GATHER_SECONDS} s. "
     f"If a host runs a firewall, let the others reach its ports {SSH_PORT} to {RANK_PORTS[-1]}."
 )
 
 
-def keep(places: Places, job: Job) -> None:
+def supervise(places: Places, job: Job) -> None:
     """The unit's main process. For a pod it only holds the firewall rules, from before it starts until it has gone."""
     if not job["in_pods"]:
         _take_part(places, job)
@@ -36,17 +36,17 @@ def keep(places: Places, job: Job) -> None:
     with liveness.listen(places.pod_socket) as listener:
         listener.settimeout(openmpi.GATHER_SECONDS)
         try:
-            liveness.is_cut(listener.accept()[0])
+            liveness.is_closed(listener.accept()[0])
         except socket.timeout:
             raise Failure(f"no pod came within {openmpi.GATHER_SECONDS} s") from None
 
 
-def keep_in_pod(places: Places, job: Job) -> None:
+def supervise_in_pod(places: Places, job: Job) -> None:
     """A pod's main process, which runs only while the unit does."""
     unit = liveness.connect(places.pod_socket, _NO_UNIT)
 
     def end_with_unit() -> None:
-        liveness.is_cut(unit)
+        liveness.is_closed(unit)
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=end_with_unit, daemon=True).start()
@@ -107,7 +107,7 @@ def _wait(process: subprocess.Popen[bytes], batch: Batch) -> None:
     while process.poll() is None and not batch.stop_file.exists():
         state = batch.progress()["state"]
         if state == "starting" and time.monotonic() > deadline:
-            batch.report({"state": "failed", "error": _NO_GANG})
+            batch.report({"state": "failed", "error": _RANKS_MISSING})
             return
         if state in ("finished", "failed"):  # a rank that is slow to leave must not keep the job alive
             with contextlib.suppress(subprocess.TimeoutExpired):

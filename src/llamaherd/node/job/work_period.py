@@ -31,8 +31,8 @@ class WorkPeriod:
         self.home, self._tell, self._over = places.home, tell, threading.Event()
         key = self.home.key_file.read_text().strip()
         self.clients = {n: Client(it, key, self._over) for n, it in enumerate(job["heads"]) if it["rank"] == rank}
-        room = service_paused(places) if job["pauses_service"] else contextlib.nullcontext()
-        self._thread = threading.Thread(target=self._run, args=(job["ranks"][rank]["services"], room))
+        pause = service_paused(places) if job["pauses_service"] else contextlib.nullcontext()
+        self._thread = threading.Thread(target=self._run, args=(job["ranks"][rank]["services"], pause))
         self._thread.start()
 
     def take(self, prompt: dict[str, Any]) -> None:
@@ -42,9 +42,9 @@ class WorkPeriod:
         self._over.set()
         self._thread.join()
 
-    def _run(self, services: list[Service], room: contextlib.AbstractContextManager[None]) -> None:
+    def _run(self, services: list[Service], pause: contextlib.AbstractContextManager[None]) -> None:
         watchers = [threading.Thread(target=self._keep_running, args=(service,)) for service in services]
-        with room:
+        with pause:
             for thread in watchers:
                 thread.start()
             for thread in watchers:

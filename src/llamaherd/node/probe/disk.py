@@ -1,4 +1,4 @@
-"""Room for our folders, which need not exist yet."""
+"""Free space for our folders, which need not exist yet."""
 
 from __future__ import annotations
 
