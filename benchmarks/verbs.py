@@ -23,7 +23,7 @@ from llamaherd.cluster.folder import Folder
 from llamaherd.lab import WARM, Host, Lab, Spec
 from llamaherd.models import catalog
 from llamaherd.remote.host import Remote
-from llamaherd.remote.store import Records, Store
+from llamaherd.remote.store import Records, Store, StoredFile
 from llamaherd.scheduler.reconciler import RECORD
 from llamaherd.scheduler.synthetic import Synthetic
 
@@ -76,7 +76,7 @@ def make_store(controller: Remote, count: int, scratch: Path) -> str:
     path.parent.mkdir(parents=True)
     model = catalog.describe(str(tiny_models.write(path, tiny_models.dense(width=128, vocabulary=300_000))))
     for source in (f"owner/model-{number}" for number in range(count)):
-        files = [catalog.StoredFile("models/0/model.gguf", path.stat().st_size, "")]
+        files = [StoredFile("models/0/model.gguf", path.stat().st_size, "")]
         store.write(f"models/{catalog.source_key(source)}.json", asdict(catalog.StoredModel(source, files, model)))
     packed = store.host.run(["tar", "-c", "-C", store.folder, "."])
     controller.shell('mkdir "$1"; tar -x -C "$1"', f"/var/tmp/store-{count}", stdin=packed)

@@ -25,6 +25,7 @@ from llamaherd.planning.plan import Request
 from llamaherd.planning.planner import candidates
 from llamaherd.remote.host import Remote
 from llamaherd.remote.programs import node_program
+from llamaherd.remote.store import StoredFile
 from llamaherd.remote.transfer import File
 from llamaherd.scheduler.commands import check_extra_args
 from llamaherd.scheduler.replica import Served
@@ -44,7 +45,7 @@ def is_refused(flag):
 def planned_head(path):
     nodes = nodes_of({"name": "pi", "memory_gib": 8, "memory_gb_per_s": 17, "cores": 1})
     (group,) = candidates(Request("chat", catalog.describe(str(path)), 256), nodes)[0]
-    return services_for(Served("chat", 256, [catalog.StoredFile(str(path), 1, "")]), group)["head", "pi"]
+    return services_for(Served("chat", 256, [StoredFile(str(path), 1, "")]), group)["head", "pi"]
 
 
 def test_no_other_spelling_of_a_guarded_flag_gets_through(engine, small_model):

@@ -6,13 +6,13 @@ from support.planned import nodes_of, services_for, value
 from support.shapes import DENSE_8B, DENSE_70B, EXPERTS_30B
 
 from llamaherd.errors import Refusal
-from llamaherd.models.catalog import StoredFile
 from llamaherd.planning import hardware_file
 from llamaherd.planning.options import Options
 from llamaherd.planning.plan import Request
 from llamaherd.planning.planner import candidates
 from llamaherd.planning.report import predict
 from llamaherd.remote.host import Remote
+from llamaherd.remote.store import StoredFile
 from llamaherd.scheduler.cluster import Host
 from llamaherd.scheduler.commands import check_extra_args
 from llamaherd.scheduler.replica import Served

@@ -4,6 +4,7 @@ import multiprocessing
 import random
 import resource
 import struct
+from dataclasses import asdict
 from pathlib import Path
 
 import gguf
@@ -47,7 +48,7 @@ def test_the_header_reads_as_the_gguf_package_reads_it(family, tmp_path):
     model = describe(str(path))
     stored = sum(model.layer_bytes) + model.input_bytes * (not model.tied) + model.output_bytes
     assert stored == sum(tensor.n_bytes for tensor in oracle.tensors)
-    assert Model.from_dict(json.loads(json.dumps(model.to_dict()))) == model
+    assert Model.from_dict(json.loads(json.dumps(asdict(model)))) == model
 
 
 def test_the_type_tables_agree_with_the_gguf_package():

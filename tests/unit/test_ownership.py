@@ -10,12 +10,12 @@ import pytest
 from llamaherd.cluster import reset
 from llamaherd.cluster.reset.departed import withdraw
 from llamaherd.errors import Refusal
-from llamaherd.llama_cpp.recipes import COMPONENT_NAMES
 from llamaherd.models import catalog
 from llamaherd.node import apply, report
 from llamaherd.node.service import Home
 from llamaherd.remote import lock, ownership, trusted_folders
 from llamaherd.remote.host import Remote
+from llamaherd.remote.ownership import COMPONENT_NAMES
 from llamaherd.remote.store import Store
 
 SHORT, LONG, RECORD = "0123456789ab", "0123456789abcdef", '{\n "format": 1\n}'

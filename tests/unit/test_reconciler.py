@@ -16,13 +16,12 @@ from support.runtime_stand_in import RuntimeStandIn
 from support.shapes import DENSE_1B, DENSE_8B, DENSE_70B
 
 from llamaherd.errors import DoesNotFit, HerdError
-from llamaherd.models.catalog import StoredFile
 from llamaherd.node import apply
 from llamaherd.node.service import Failure, Home
 from llamaherd.planning.options import Options
 from llamaherd.planning.plan import Request
 from llamaherd.remote.host import Remote
-from llamaherd.remote.store import Records, Store
+from llamaherd.remote.store import Records, Store, StoredFile
 from llamaherd.scheduler import deployer
 from llamaherd.scheduler.cluster import Cluster, Host
 from llamaherd.scheduler.reconciler import Permissions, Reconciler, applied_plan
@@ -82,7 +81,7 @@ class Herd:
         facts["cpu"] = {"model": "made up", "threads": 4, "cores": 4, "gb_per_s": 20}
         facts |= {"memory": {"total": 5 * GIB, "available": 5 * GIB}, "disk": {"data_free": 2**40}}
         engine = {"id": "1", "dir": "/engine", "revision": "abc", "env": {}, "devices": [], "head": True}
-        return Host(RemoteStandIn(name, data_dir=str(home.path), runtime=RuntimeStandIn(home)), facts, engine)
+        return Host(RemoteStandIn(name=name, data_dir=str(home.path), runtime=RuntimeStandIn(home)), facts, engine)
 
     def stored(self, name, model):
         file = StoredFile(f"models/{name}/model.gguf", len(name), hashlib.sha256(name.encode()).hexdigest())

@@ -5,9 +5,8 @@ import pytest
 from support.planned import cluster_of
 
 from llamaherd.errors import HerdError
-from llamaherd.models.catalog import StoredFile
 from llamaherd.remote.host import Remote
-from llamaherd.remote.store import Records, Store
+from llamaherd.remote.store import Records, Store, StoredFile
 from llamaherd.remote.transfer import DiskFull, File, copy
 from llamaherd.scheduler.cluster import Host
 from llamaherd.scheduler.deployer import Deployer

@@ -19,13 +19,13 @@ _RESUME = "Run the same command again to carry on, on the nodes that are left."
 
 
 def running_batch(controller: Remote) -> str:
-    return controller.shell('[ ! -e "$1" ] || "$1" running', str(Places(Path(controller.data_dir)).program)).strip()
+    return controller.shell('[ ! -e "$1" ] || "$1" running', str(Places(controller.data_dir).program)).strip()
 
 
 def refuse_during_job(controller: Remote) -> None:
     """A job's memory is no part of any plan, so nothing else may be started beside it."""
     if batch := running_batch(controller):
-        stop_file = Places(Path(controller.data_dir)).batch(batch).stop_file
+        stop_file = Places(controller.data_dir).batch(batch).stop_file
         raise Refusal(
             f"{controller.name}: a batch job is running. Wait for it, or stop it: run its `llamaherd batch` command "
             f"again and press Ctrl-C, or create the file {stop_file} there. Its answers are kept."
@@ -35,13 +35,12 @@ def refuse_during_job(controller: Remote) -> None:
 class JobWatcher:
     def __init__(self, controller: Remote, task: Task) -> None:
         self.controller, self.task = controller.uncompressed(), task
-        self._places = Places(Path(controller.data_dir))
+        self._places = Places(controller.data_dir)
         self._batch = self._places.batch(task.batch)
 
     @property
     def has_finished(self) -> bool:
-        progress = self.controller.shell('[ ! -e "$1" ] || cat "$1"', str(self._batch.progress_file))
-        return parsed(progress).get("state") == "finished"
+        return parsed(self.controller.read(self._batch.progress_file)).get("state") == "finished"
 
     @property
     def window(self) -> str:

@@ -6,14 +6,13 @@ import re
 import tempfile
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Protocol
 
 from llamaherd.errors import HerdError, Refusal
 from llamaherd.node.job.job import NAME, Job, Places
 from llamaherd.node.service import USER
 from llamaherd.remote import conda, ownership, transfer
-from llamaherd.remote.host import Remote, in_parallel
+from llamaherd.remote.host import CONTROL_MACHINE, Remote, in_parallel
 from llamaherd.remote.programs import job_program
 from llamaherd.remote.store import Records
 from llamaherd.scheduler.cluster import Cluster, Host
@@ -62,12 +61,12 @@ def stop_units(hosts: list[Host]) -> None:
 
 
 def places(remote: Remote) -> Places:
-    return Places(Path(remote.data_dir))
+    return Places(remote.data_dir)
 
 
 def has_started(job: Job, controller: Host, seconds: float) -> bool:
     progress_file, deadline = places(controller.remote).batch(job["batch"]).progress_file, time.monotonic() + seconds
-    while not controller.remote.shell('[ ! -e "$1" ] || echo yes', str(progress_file)):
+    while not controller.remote.exists(progress_file):
         if time.monotonic() > deadline:
             return False
         time.sleep(0.3)
@@ -110,7 +109,7 @@ def store_batch(cluster: Cluster, task: Task, model: str) -> None:
     with tempfile.NamedTemporaryFile() as file:
         file.writelines(task.lines())
         file.flush()
-        source = transfer.File(Remote("the control machine"), file.name, task.size, task.sha256)
+        source = transfer.File(CONTROL_MACHINE, file.name, task.size, task.sha256)
         transfer.copy(source, controller, str(batch.requests))
     records.write("batch.json", {"input": task.input, "prompts": task.prompts, "model_sha256": model})
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from llamaherd.errors import Refusal
-from llamaherd.planning.hardware import Node, after_holding, without_devices
-from llamaherd.planning.plan import Group, Layout, Request, held_by
+from llamaherd.planning.hardware import Node, without_devices
+from llamaherd.planning.plan import Group, Layout, Request, left_by
 from llamaherd.planning.planner import candidates
 from llamaherd.scheduler.tune import untried_choice
 
@@ -58,9 +58,7 @@ def _copies(request: Request, nodes: Sequence[Node], most_slots: int) -> list[Gr
     groups = []
     while group := _best_copy(request, nodes, most_slots):
         groups.append(group)
-        pools = {(share.node, share.pool) for share in group.shares}
-        taken = {device.id for node in nodes for device in node.devices if device.pool in pools}
-        nodes = without_devices(after_holding(nodes, held_by([group])), taken)
+        nodes = left_by(group, nodes)
     return groups
 
 

@@ -33,7 +33,7 @@ def start(runner: Runner, arguments: list[str], settings: dict[str, Any]) -> tup
 
 
 def follow(folder: Folder, task: Task) -> Progress:
-    connections = Connections.load(folder.cache, newer_than=0)
+    connections = Connections.load(folder.cache)
     assert connections
     watcher = JobWatcher(connections.remote(connections.controller), task)
     lines = contextlib.nullcontext(in_lines(note, _SECONDS_BETWEEN_LINES))

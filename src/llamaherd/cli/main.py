@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 
 from llamaherd.errors import HerdError, Refusal
 
+from .options import with_target_options
 from .verbs import (
     batch,
     bench,
@@ -69,7 +70,7 @@ app = typer.Typer(
 )
 for verbs in _SECTIONS.values():
     for verb in verbs:
-        app.command(_name(verb))(verb)
+        app.command(_name(verb))(with_target_options(verb))
 app.command("ls", hidden=True)(list_)
 for name, group in _GROUPS.items():
     app.add_typer(group, name=name)

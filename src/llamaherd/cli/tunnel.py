@@ -37,7 +37,7 @@ def close_tunnels(remote: Remote) -> None:
 
 
 def close_every_tunnel(folder: Folder) -> None:
-    if connections := Connections.load(folder.cache, newer_than=0):
+    if connections := Connections.load(folder.cache):
         for host in connections.ssh:
             close_tunnels(connections.remote(host))
 

@@ -13,7 +13,7 @@ from llamaherd.cluster.folder import Folder
 from llamaherd.errors import Damaged, HerdError
 from llamaherd.node import seals
 from llamaherd.node.records import NodeStatus, ServiceStatus
-from llamaherd.node.service import Home, Service, supervisor_pid
+from llamaherd.node.service import Home, Service, supervisor_pid, url_of
 from llamaherd.remote.connections import Connections, api_key_file
 from llamaherd.remote.host import Remote, Unreachable, in_parallel
 from llamaherd.scheduler.applied import AppliedPlan, ModelEntry, hosted_services
@@ -35,7 +35,7 @@ def _fresh_connections(folder: Folder, runner: "Runner | None") -> Connections:
     from .runner import Runner
 
     (runner or Runner(folder)).run("connections")
-    connections = Connections.load(folder.cache, newer_than=0)
+    connections = Connections.load(folder.cache)
     assert connections
     return connections
 
@@ -113,7 +113,7 @@ class View:
         gateway = self.overview.get("gateway")
         if not gateway:
             heads = [service for _, service in self.services() if service["role"] == "head"]
-            return f"http://{heads[0]['address']}:{heads[0]['port']}/v1" if heads and self.folder.is_local else None
+            return f"{url_of(heads[0])}/v1" if heads and self.folder.is_local else None
         if not gateway["tunnel"] and (not gateway["up"] or _can_connect(gateway["url"])):
             return f"{gateway['url']}/v1"
         return self._tunnelled() if gateway["up"] else None
@@ -140,7 +140,7 @@ def _report(remote: Remote) -> NodeStatus:
     try:
         return cast(NodeStatus, remote.node("status", timeout=_PATIENCE_SECONDS))
     except (HerdError, FileNotFoundError) as error:
-        if isinstance(error, Unreachable) or remote.shell('[ ! -e "$1" ] || echo yes', remote.node_program):
+        if isinstance(error, Unreachable) or remote.exists(remote.node_program):
             raise
         return {}  # nothing is installed yet
 

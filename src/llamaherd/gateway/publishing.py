@@ -87,11 +87,9 @@ class Gateway:
             return []
         if play.diff_mode:
             wanted = {f"{data_dir}/gateway.cfg": text, _UNIT: unit}
-            self.diffs += diffs(
-                remote.name, {it: remote.shell('[ ! -e "$1" ] || cat "$1"', it) for it in wanted}, wanted
-            )
+            self.diffs += diffs(remote.name, {it: remote.read(it) for it in wanted}, wanted)
         if not play.check_mode:
-            if not remote.shell('[ ! -e "$1/secrets/api_key" ] || echo yes', data_dir):
+            if not remote.exists(f"{data_dir}/secrets/api_key"):
                 install_key(remote, api_key(play.state))
             remote.write(f"{data_dir}/gateway.service", unit.encode())
             remote.write(f"{data_dir}/gateway.cfg.new", text.encode())

@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import hashlib
 import io
 import os
 import pwd
@@ -16,9 +15,9 @@ from typing import Any
 from llamaherd.errors import HerdError
 from llamaherd.llama_cpp.source import PINNED_REVISION, Source
 from llamaherd.remote import conda
-from llamaherd.remote.host import Remote
+from llamaherd.remote.host import CONTROL_MACHINE, Remote
 from llamaherd.remote.store import Store
-from llamaherd.remote.transfer import File
+from llamaherd.remote.transfer import File, local_file
 
 # Always the pinned one, whatever the nodes build: the gateway answers the questions that this one asks.
 _NAME = f"web-chat/{PINNED_REVISION[:12]}"
@@ -45,7 +44,7 @@ def installed(controller: Remote) -> dict[str, int]:
 
 def install(store: Store, conda_channel: str, progress: Callable[[str], None]) -> None:
     archive = f"{_NAME}.tar"
-    if not store.host.shell('[ ! -e "$1" ] || echo stored', store.path(archive)):
+    if not store.host.exists(store.path(archive)):
         progress("building the web chat, once; the models are being served")
         with conda.borrowed([_NODE], conda_channel) as scratch:
             store.add(_pack(_build(store, scratch), scratch / "web-chat.tar"), archive)
@@ -55,7 +54,7 @@ def install(store: Store, conda_channel: str, progress: Callable[[str], None]) -
 def _build(store: Store, scratch: Path) -> Path:
     """`scratch` has Node. Its packages are pinned by llama.cpp's lock file, and none of them runs a script."""
     source = store.host.uncompressed().run(["cat", store.path(Source().stored(store).name)])
-    Remote("the control machine").run(["tar", "-xzf", "-", "--no-same-owner", "-C", str(scratch), "ui"], source)
+    CONTROL_MACHINE.run(["tar", "-xzf", "-", "--no-same-owner", "-C", str(scratch), "ui"], source)
     app = scratch / "ui" / "apps" / "chat"
     environment, identity = dict(os.environ), _without_root(scratch)
     environment |= {"HOME": str(scratch / "ui")} if identity else {}
@@ -102,5 +101,4 @@ def _pack(site: Path, packed: Path) -> File:
                 member = tarfile.TarInfo(file.relative_to(site).as_posix())
                 member.size = len(content)
                 archive.addfile(member, io.BytesIO(content))
-    content = packed.read_bytes()
-    return File(Remote("the control machine"), str(packed), len(content), hashlib.sha256(content).hexdigest())
+    return local_file(packed)

@@ -7,12 +7,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 from llamaherd.errors import HerdError, Refusal
-from llamaherd.models.catalog import StoredFile
 from llamaherd.models.downloads import Download
 from llamaherd.models.origin import Origin, SourceFile, is_url, shown, web_file
 from llamaherd.node.probe.facts import HostFacts
-from llamaherd.remote.host import Remote
-from llamaherd.remote.store import Store
+from llamaherd.remote.host import CONTROL_MACHINE
+from llamaherd.remote.store import Store, StoredFile
 from llamaherd.remote.transfer import File
 
 _BINARIES = {"amd64": "k3s", "arm64": "k3s-arm64", "arm": "k3s-armhf"}
@@ -75,7 +74,7 @@ class Release:
         source = replace(self._source(name), sha256=checksum)
         self.fetched.append(name)
         if source.is_local:
-            self.store.add(File(Remote("the control machine"), source.location, source.size, checksum), stored)
+            self.store.add(File(CONTROL_MACHINE, source.location, source.size, checksum), stored)
         else:
             download = Download(self.store, self.python, Origin([source]))
             self.store.add(download.wait(lambda text: self.progress(f"{name}: {text}"))[0], stored)

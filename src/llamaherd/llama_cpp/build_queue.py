@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
 
-from llamaherd.remote.store import Store
+from llamaherd.remote.store import Store, StoredFile
 
 from . import compiler, disk_space, schedule
 from .node import Node
@@ -18,12 +18,9 @@ Progress = Callable[[str, str], None]
 
 
 @dataclass(frozen=True)
-class Artifact:
+class Artifact(StoredFile):
     """A finished component in the store."""
 
-    name: str
-    size: int
-    sha256: str
     builder: str
     cpu_seconds: int
 

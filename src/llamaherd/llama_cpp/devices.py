@@ -10,11 +10,11 @@ from llamaherd.errors import HerdError
 from llamaherd.node import endings
 from llamaherd.node.records import EngineDevice
 from llamaherd.remote import unprivileged
-from llamaherd.remote.host import SSH_FAILED, Unreachable
+from llamaherd.remote.ownership import OTHER_BACKENDS
 
 from .backends import Device
 from .node import Node
-from .recipes import OTHER_BACKENDS, gpu_builds
+from .recipes import gpu_builds
 
 PROGRAM = Path(__file__).parents[1] / "node" / "standalone" / "device_check.py"
 # A first run may spend minutes compiling shaders on a small board.
@@ -70,9 +70,8 @@ class Install:
         process = host.start(
             unprivileged.as_service(host, ["timeout", str(_SECONDS_ALLOWED), "env", *variables, *argv])
         )
-        output, errors = (it.decode(errors="replace") for it in process.communicate(stdin))
-        if host.ssh and process.returncode == SSH_FAILED:
-            raise Unreachable(f"{host.name}: {errors.strip()}")
+        raw, errors = host.wait(process, stdin)
+        output = raw.decode(errors="replace")
         if not process.returncode:
             return output, errors
         ending = "did not answer in time" if process.returncode == _TIMED_OUT else endings.ending(process.returncode)

@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from llamaherd.digest import digest
+from llamaherd.remote.ownership import OTHER_BACKENDS
 from llamaherd.units import GIB
 
 from . import toolchain
 from .backends import Build
 from .node import Node
 from .toolchain import Toolchain
-
-OTHER_BACKENDS = ("blas", "cann", "hip", "musa", "opencl", "openvino", "sycl", "zendnn")
 
 _OPTIONS = {
     "CMAKE_BUILD_TYPE": "Release",
@@ -53,7 +52,6 @@ _KINDS = {
     "cuda": Kind("ggml-cuda", "libggml-cuda.so", 44, 250, 500, 1.5 * GIB),
     **{name: Kind(f"ggml-{name}", f"libggml-{name}.so", 20, 250, 700, 1.5 * GIB) for name in OTHER_BACKENDS},
 }
-COMPONENT_NAMES = tuple(_KINDS)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from llamaherd.digest import digest
 from llamaherd.errors import HerdError
 from llamaherd.node.records import EngineDevice, EngineRecord
 from llamaherd.remote.host import in_parallel
+from llamaherd.remote.ownership import OTHER_BACKENDS
 from llamaherd.remote.store import FORMAT
 
 from . import devices, install, pruning
@@ -15,7 +16,7 @@ from .build_queue import Artifact, BuildQueue
 from .compiler import BuildFailed
 from .devices import Problem
 from .node import Node
-from .recipes import OTHER_BACKENDS, Component, components, cpu_builds, gpu_builds
+from .recipes import Component, components, cpu_builds, gpu_builds
 
 
 def request(node: Node, revision: str) -> str:

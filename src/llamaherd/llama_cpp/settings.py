@@ -3,9 +3,8 @@
 from typing import Any
 
 from llamaherd.errors import Refusal
+from llamaherd.remote.ownership import COMPONENT_NAMES
 from llamaherd.units import MIB
-
-from .recipes import COMPONENT_NAMES
 
 # Below this, the server and a model's embeddings leave no memory for layers.
 _HEAD_MEMORY = 600 * MIB

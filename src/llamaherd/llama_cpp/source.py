@@ -1,6 +1,5 @@
 """The llama.cpp source that the whole cluster builds, fetched once into the controller's store."""
 
-import hashlib
 import subprocess
 import tarfile
 import tempfile
@@ -10,9 +9,8 @@ from urllib.parse import urlsplit
 
 from llamaherd.digest import digest
 from llamaherd.errors import HerdError, Refusal
-from llamaherd.remote.host import Remote
-from llamaherd.remote.store import Store
-from llamaherd.remote.transfer import File
+from llamaherd.remote.store import Store, StoredFile
+from llamaherd.remote.transfer import local_file
 
 from . import source_tree
 
@@ -24,10 +22,7 @@ PINNED_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23
 
 
 @dataclass(frozen=True)
-class StoredSource:
-    name: str
-    size: int
-    sha256: str
+class StoredSource(StoredFile):
     revision: str
 
 
@@ -78,7 +73,7 @@ class Source:
                 raise HerdError(
                     f"llama_cpp_source is {self}, which is no folder or tar archive of llama.cpp ({error})."
                 ) from None
-            file = File(Remote("the control machine"), str(packed), packed.stat().st_size, _sha256(packed))
+            file = local_file(packed)
             revision = content[:40] if self.location else PINNED_REVISION
             stored = StoredSource(f"sources/llama.cpp-{file.sha256[:12]}.tar.gz", file.size, file.sha256, revision)
             store.add(file, stored.name)
@@ -96,7 +91,7 @@ class Source:
         elif not self._path:
             self._export_git_ref(scratch, archive)
         expected = self.sha256.lower() if self.location else PINNED_SHA256
-        if expected and archive.is_file() and (found := _sha256(archive)) != expected:
+        if expected and archive.is_file() and (found := local_file(archive).sha256) != expected:
             raise HerdError(f"The llama.cpp archive for {self} has SHA-256 {found}, not {expected}. It was not used.")
         return archive
 
@@ -116,8 +111,3 @@ class Source:
                 f"llama_cpp_source is {self}, which git could not fetch: {error.stderr.strip()}\n"
                 "Give a branch, a tag or a full commit hash."
             ) from None
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -14,7 +14,7 @@ from llamaherd.errors import Refusal
 from llamaherd.node.service import LONG_HASH, Service
 from llamaherd.remote import ownership
 from llamaherd.remote.host import Remote
-from llamaherd.remote.store import FORMAT, Store
+from llamaherd.remote.store import FORMAT, Store, StoredFile
 from llamaherd.remote.transfer import File
 
 from .gguf import Header, read_header
@@ -51,13 +51,6 @@ class WantedModel:
     @property
     def sources(self) -> list[str]:
         return [self.source, self.draft] if self.draft else [self.source]
-
-
-@dataclass(frozen=True)
-class StoredFile:
-    name: str  # relative to the store; the parts of a split model share a folder and must keep their base names
-    size: int
-    sha256: str
 
 
 @dataclass(frozen=True)

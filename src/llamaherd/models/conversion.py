@@ -8,7 +8,7 @@ from llamaherd.digest import digest
 from llamaherd.errors import HerdError, Refusal
 from llamaherd.node import endings
 from llamaherd.remote import ownership, transfer, unprivileged
-from llamaherd.remote.host import Remote, Unreachable, in_parallel
+from llamaherd.remote.host import Remote, in_parallel
 from llamaherd.remote.transfer import File
 from llamaherd.units import MIB, size_text
 
@@ -160,12 +160,12 @@ class Converter:
         """The controller works in the store, whose free space is checked with the download's."""
         host = machine.host
         needed = transfer.SPARE_DISK + work_size * (machine != self.machines[0])
-        needed += 0 if host.shell('[ ! -d "$1" ] || echo yes', machine.environment) else _LIBRARIES_DISK
+        needed += 0 if host.exists(machine.environment, "-d") else _LIBRARIES_DISK
         free = transfer.free_bytes(host, host.data_dir) + transfer.used_bytes(host, machine.scratch)
         return f"{host.name} has {size_text(free)} of disk for {size_text(needed)}" if needed > free else None
 
     def quantizers(self) -> list[Machine]:
-        return [it for it in self.machines if it.host.shell('[ ! -x "$1" ] || echo yes', it.llama)]
+        return [it for it in self.machines if it.host.exists(it.llama, "-x")]
 
     def _quantize(self, converted: File, folder: str, quantization: str, progress: Callable[[str], None]) -> File:
         machine = min(self.quantizers(), key=lambda it: (it.host != converted.host, -it.threads), default=None)
@@ -190,15 +190,12 @@ def _run(host: Remote, script_and_arguments: list[str], advice: str) -> None:
     script, *arguments = script_and_arguments
     process = unprivileged.start_build(host, f"exec 2>&1\n{script}", *arguments)
     lines = [line.decode(errors="replace").rstrip() for line in deque(process.stdout or (), _LAST_LINES)]
-    try:
-        host.finish(process)
-    except Unreachable:
-        raise
-    except HerdError:
+    host.wait(process)
+    if process.returncode:
         is_killed = endings.killer(process.returncode)
         said = endings.last_words(lines) if is_killed else lines
         kind = HerdError if is_killed or "No space left" in "".join(lines) else _Declined
-        raise kind("\n".join([f"{host.name}: it {endings.ending(process.returncode)}.", *said, advice])) from None
+        raise kind("\n".join([f"{host.name}: it {endings.ending(process.returncode)}.", *said, advice]))
 
 
 def _file(host: Remote, path: str) -> File:

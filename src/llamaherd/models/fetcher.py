@@ -8,8 +8,8 @@ from pathlib import Path
 from llamaherd.errors import HerdError, Refusal
 from llamaherd.meter import Meter
 from llamaherd.remote import transfer
-from llamaherd.remote.host import Remote
-from llamaherd.remote.store import Store
+from llamaherd.remote.host import CONTROL_MACHINE
+from llamaherd.remote.store import Store, StoredFile
 from llamaherd.remote.transfer import File
 from llamaherd.units import MIB, size_text
 
@@ -21,7 +21,6 @@ from .source import inspect, local_path, resolve
 
 # Unfinished work is kept for a later run to resume, but gives way sooner to a model that needs its space.
 _KEPT_MINUTES, _KEPT_MINUTES_IF_FULL = 14 * 24 * 60, 60
-_CONTROL_MACHINE = Remote("the control machine")
 
 
 @dataclass(frozen=True)
@@ -148,7 +147,7 @@ class Fetcher:
         content = hashlib.sha256("".join(file.sha256 for file in files).encode()).hexdigest()[:16]
         kept = []
         for name, file in named.items():
-            kept.append(catalog.StoredFile(f"models/{content}/{name}", file.size, file.sha256))
+            kept.append(StoredFile(f"models/{content}/{name}", file.size, file.sha256))
             self._keep(file, self.store.path(kept[-1].name), Meter("copying to the store", file.size, progress))
         return catalog.StoredModel(label, kept, model, item.origin.fingerprint)
 
@@ -171,4 +170,4 @@ def _hashed(file: SourceFile, meter: Meter) -> File:
         while chunk := stream.read(MIB):
             checksum.update(chunk)
             meter.reach(stream.tell())
-    return File(_CONTROL_MACHINE, file.location, file.size, checksum.hexdigest())
+    return File(CONTROL_MACHINE, file.location, file.size, checksum.hexdigest())

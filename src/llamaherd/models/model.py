@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from llamaherd.errors import Refusal
@@ -93,9 +93,6 @@ class Model:
         if self.is_encoder or self.pooling:
             return "embedding"
         return "vision" if self.number("projector.weight_bytes") else "chat"
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "Model":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from . import web
-from .service import Service
+from .service import Service, url_of
 
 _PATIENCE_SECONDS = 60
 # Long enough for the gateway to hand over a request that was waiting for a slot.
@@ -22,6 +22,6 @@ def drain(heads: list[Service], key: str) -> None:
 
 def _is_busy(head: Service, key: str) -> bool:
     """A head in the middle of a long prompt answers nothing but /health."""
-    url = f"http://{head['address']}:{head['port']}"
+    url = url_of(head)
     slots = web.ask(f"{url}/slots", key=key)
     return any(slot["is_processing"] for slot in slots) if slots else bool(web.ask(f"{url}/health"))

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from . import proc, seals, web
 from .engine import Engine
-from .service import Failure, Worker
+from .service import Failure, Worker, url_of
 
 _WATCH_SECONDS = 3
 _SILENT_WORKER_SECONDS = 20
@@ -21,8 +21,8 @@ class Supervisor:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.service = engine.service
-        self._url = f"http://{self.service['address']}:{self.service['port']}"
-        self._key = engine.home.key_file.read_text().strip()
+        self._url = url_of(self.service)
+        self._key = engine.home.api_key()
         self._pool = ThreadPoolExecutor(16)
         self._last_heard: dict[str, float] = {}
         self._usage: dict[str, proc.Usage] = {}

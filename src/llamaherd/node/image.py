@@ -18,6 +18,7 @@ from typing import IO, Any, Iterable, Iterator
 
 from .records import PodImage
 from .runtimes import gpu_groups
+from .seals import sha256_of
 from .service import USER, Home
 
 # k3s imports what appears here, and keeps it from being collected as garbage.
@@ -92,14 +93,11 @@ def write_archive(path: Path, name: str, files: Iterable[Path], settings: dict[s
             for file in files:
                 content.add(file, str(file.relative_to(root)))
         layer.seek(0)
-        checksum = hashlib.sha256()
-        for chunk in iter(lambda: layer.read(2**20), b""):
-            checksum.update(chunk)
         config = {
             "architecture": _ARCHITECTURES[os.uname().machine],
             "os": "linux",
             "config": settings,
-            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{checksum.hexdigest()}"]},
+            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{sha256_of(layer)}"]},
         }
         manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]
         _add(archive, "layer.tar", layer)

@@ -49,9 +49,9 @@ def _answer(home: Home, verb: str) -> Any:
         raise Failure(_USAGE)
     request = json.load(sys.stdin)
     if verb == "send":
-        return client.send_all(request["requests"], home.key_file.read_text().strip(), request["at_once"])
+        return client.send_all(request["requests"], home.api_key(), request["at_once"])
     if verb == "drain":
-        return drain.drain(request["heads"], home.key_file.read_text().strip())
+        return drain.drain(request["heads"], home.api_key())
     if verb == "image":
         return image.prepare(home, request["check"])
     if verb == "files":

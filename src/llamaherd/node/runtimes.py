@@ -10,7 +10,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
-from typing import Protocol
+from typing import Union
 
 from . import proc
 from .service import USER, Failure, Home, Service, supervisor_pid, write_text
@@ -19,28 +19,9 @@ _UNITS = Path("/etc/systemd/system")
 _WANTED = _UNITS / "multi-user.target.wants"
 
 
-class Runtime(Protocol):
-    name: str
-
-    def is_running(self, name: str) -> bool: ...
-
-    def differs(self, service: Service) -> bool:
-        """Whether the service is not installed as it should be."""
-
-    def start(self, services: list[Service]) -> None: ...
-
-    def stop(self, names: list[str]) -> None: ...
-
-    def enable(self, names: list[str]) -> bool:
-        """Make these services, and no others, start at boot. Says whether that was a change."""
-
-    def remove(self, names: list[str]) -> None: ...
-
-    def detach(self, argv: list[str]) -> None:
-        """Run a command that outlives this SSH connection."""
-
-
 class Processes:
+    """Plain processes, for which nothing is installed."""
+
     name = "process"
 
     def __init__(self, home: Home) -> None:
@@ -71,6 +52,7 @@ class Processes:
         """Nothing was installed."""
 
     def detach(self, argv: list[str]) -> None:
+        """Run a command that outlives this SSH connection."""
         quiet = subprocess.DEVNULL
         subprocess.Popen(argv, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
 
@@ -85,6 +67,7 @@ class Systemd:
         return _systemctl("show", "--value", "-p", "ActiveState", _unit(name)) in ("active", "activating")
 
     def differs(self, service: Service) -> bool:
+        """Whether the service is not installed as it should be."""
         path = _UNITS / _unit(service["name"])
         return not path.exists() or path.read_text() != unit_text(self.home, service)
 
@@ -110,6 +93,7 @@ class Systemd:
             _systemctl("stop", *map(_unit, names))
 
     def enable(self, names: list[str]) -> bool:
+        """Make these services, and no others, start at boot. Says whether that was a change."""
         wanted, enabled = set(map(_unit, names)), {link.name for link in _WANTED.glob(_unit("*"))}
         for unit in enabled - wanted:
             (_WANTED / unit).unlink()
@@ -123,6 +107,9 @@ class Systemd:
 
     def detach(self, argv: list[str]) -> None:
         subprocess.run(["systemd-run", "--quiet", "--collect", *argv], check=True)
+
+
+Runtime = Union[Processes, Systemd]
 
 
 def service_files(home: Home, services: list[Service] | None) -> dict[str, str]:

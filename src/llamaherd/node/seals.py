@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import os
 from pathlib import Path
+from typing import IO
 
 SUFFIX = ".seal"
 STAT_FORMAT = "%s %.9Y %.9Z"  # for stat(1), with which the control machine makes seals
@@ -36,8 +37,12 @@ def is_damaged(path: str) -> bool:
     sha256, sealed = _seal(path)
     if not sealed or sealed == stamp(path):
         return False
-    checksum = hashlib.sha256()
     with open(path, "rb") as file:
-        for chunk in iter(lambda: file.read(2**20), b""):
-            checksum.update(chunk)
-    return checksum.hexdigest() != sha256
+        return sha256_of(file) != sha256
+
+
+def sha256_of(file: IO[bytes]) -> str:
+    checksum = hashlib.sha256()
+    for chunk in iter(lambda: file.read(2**20), b""):
+        checksum.update(chunk)
+    return checksum.hexdigest()

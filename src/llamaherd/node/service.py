@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, TypedDict, cast
 
 from . import proc
 from .records import EngineRecord
@@ -53,26 +53,22 @@ class Service(TypedDict):
     in_pod: bool  # the one field that is no part of the name
 
 
-class Home(NamedTuple):
+def url_of(head: Service) -> str:
+    return f"http://{head['address']}:{head['port']}"
+
+
+class Home:
     """A host's data folder."""
 
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.program = path / "bin" / "llamaherd-node"
+        self.key_file = path / "secrets" / "api_key"
+        self.committed_file = path / "committed.json"
+        self.lease_file = path / "lease"
 
-    @property
-    def program(self) -> Path:
-        return self.path / "bin" / "llamaherd-node"
-
-    @property
-    def key_file(self) -> Path:
-        return self.path / "secrets" / "api_key"
-
-    @property
-    def committed_file(self) -> Path:
-        return self.path / "committed.json"
-
-    @property
-    def lease_file(self) -> Path:
-        return self.path / "lease"
+    def api_key(self) -> str:
+        return self.key_file.read_text().strip()
 
     def service_file(self, name: str) -> Path:
         return self.path / "services" / f"{name}.json"

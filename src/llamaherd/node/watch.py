@@ -16,7 +16,7 @@ from .probe import network
 from .probe.machine import Machine
 from .records import GatewayStatus, HeadLoad, Sample
 from .sensors.host import Sensors
-from .service import Home, Service
+from .service import Home, Service, url_of
 
 # A head answers only between two batches, which on a slow board take longer than anyone would wait here.
 _PATIENCE_SECONDS = 2
@@ -62,7 +62,7 @@ class Traffic:
             return dict(zip((head["name"] for head in heads), pool.map(self._ask, heads)))
 
     def _ask(self, head: Service) -> HeadLoad | None:
-        url = f"http://{head['address']}:{head['port']}"
+        url = url_of(head)
         # llama.cpp adds an answer's tokens to its total only at the end, and until then counts them in the slot.
         # So an answer that ends between the two questions would be missed or counted twice.
         for _ in range(3):

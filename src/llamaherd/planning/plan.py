@@ -1,14 +1,14 @@
 """What the planner is asked, and what it answers."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, cast
 
 from llamaherd.errors import Refusal
 from llamaherd.models.model import Model
 
-from .hardware import CPU, Pool
+from .hardware import CPU, Node, Pool, after_holding, without_devices
 from .options import Options
 from .records import GroupRecord
 
@@ -133,6 +133,13 @@ def describe(layout: Layout) -> str:
 
 def fit_in(groups: Iterable[Group], free: Mapping[Pool, int]) -> bool:
     return all(count <= free[pool] for pool, count in held_by(groups).items())
+
+
+def left_by(group: Group, nodes: Sequence[Node]) -> list[Node]:
+    """What another copy may use: the memory that `group` does not hold, and no device on a pool that it has."""
+    pools = {(share.node, share.pool) for share in group.shares}
+    taken = {device.id for node in nodes for device in node.devices if device.pool in pools}
+    return without_devices(after_holding(nodes, held_by([group])), taken)
 
 
 def held_by(groups: Iterable[Group]) -> Counter[Pool]:

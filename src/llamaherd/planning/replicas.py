@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import combinations
 
-from .hardware import Node, after_holding, free_memory, without_devices
+from .hardware import Node, free_memory
 from .placement import Placement, build
-from .plan import Group, Layout, fit_in, held_by
+from .plan import Group, Layout, fit_in, held_by, left_by
 from .search import Search
 from .workload import Workload
 
@@ -56,10 +56,7 @@ def _split_copies(
     placements: list[Placement] = []
     while len(placements) < count and (placement := fastest(tuple(nodes), load.slots)):
         placements.append(placement)
-        group = build(placement, load, {node.name: node for node in nodes})
-        pools = {(share.node, share.pool) for share in group.shares}
-        taken = {device.id for node in nodes for device in node.devices if device.pool in pools}
-        nodes = without_devices(after_holding(nodes, held_by([group])), taken)
+        nodes = left_by(build(placement, load, {node.name: node for node in nodes}), nodes)
     return placements
 
 

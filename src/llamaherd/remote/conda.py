@@ -38,7 +38,7 @@ class Target:
 def provide(target: Target, specs: Sequence[str], prefix: str) -> None:
     """Put an environment with `specs` at `prefix` on the target, unless it is there."""
     host = target.host
-    if host.shell('[ ! -d "$1/conda-meta" ] || echo present', prefix):
+    if host.exists(f"{prefix}/conda-meta", "-d"):
         return
     if target.arch not in SUBDIRS:
         raise HerdError(f"{host.name}: conda-forge has no {', '.join(specs)} for {target.arch}. Use a 64-bit system.")

@@ -39,7 +39,7 @@ class Connections:
         return Store(self.remote(self.controller), self.store_dir)
 
     @classmethod
-    def load(cls, cache: Path, newer_than: float) -> "Connections | None":
+    def load(cls, cache: Path, newer_than: float = 0) -> "Connections | None":
         try:
             if (cache / _FILE).stat().st_mtime < newer_than:
                 return None
@@ -48,7 +48,7 @@ class Connections:
             return None
 
     def save(self, cache: Path, api_key: str | None) -> None:
-        old = Connections.load(cache, newer_than=0) or self
+        old = Connections.load(cache) or self
         known = old.former | {name: (ssh, old.data_dirs[name]) for name, ssh in old.ssh.items()}
         former = {name: login for name, login in known.items() if name not in self.ssh}
         write_secret(cache, _FILE, json.dumps(asdict(replace(self, former=former))))

@@ -10,6 +10,7 @@ import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 
 from llamaherd.errors import HerdError
@@ -96,22 +97,29 @@ class Remote:
             send_line(process, f"{self.become.password}\n{_INPUT_FOLLOWS}")
         return process
 
-    def finish(self, process: subprocess.Popen[bytes], stdin: bytes = b"", timeout: float | None = None) -> bytes:
-        """Wait for a started command and return its output."""
+    def wait(
+        self, process: subprocess.Popen[bytes], stdin: bytes = b"", timeout: float | None = None
+    ) -> tuple[bytes, str]:
+        """A started command's output and errors, whatever its exit status. Only the connection can fail."""
         try:
             output, errors = process.communicate(stdin, timeout)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
             raise Unreachable(f"{self.name}: no answer within {timeout:.0f} s") from None
+        said = errors.decode(errors="replace").lstrip().removeprefix("Password: ")  # su's prompt
+        if self.ssh and process.returncode == SSH_FAILED:
+            raise Unreachable(f"{self.name}: {said.strip() or 'the SSH connection was lost'}")
+        return output, said
+
+    def finish(self, process: subprocess.Popen[bytes], stdin: bytes = b"", timeout: float | None = None) -> bytes:
+        """Wait for a started command and return its output."""
+        output, errors = self.wait(process, stdin, timeout)
         if process.returncode:
-            kind = Unreachable if self.ssh and process.returncode == SSH_FAILED else HerdError
-            reason = errors.decode(errors="replace").strip().removeprefix("Password: ")  # su's prompt
-            if kind is Unreachable:
-                reason = reason or "the SSH connection was lost"
-            elif killer(process.returncode) or not reason:
+            reason = errors.strip()
+            if killer(process.returncode) or not reason:
                 reason = f"a command {ending(process.returncode)}. {reason}".strip()
-            raise kind(f"{self.name}: {reason}")
+            raise HerdError(f"{self.name}: {reason}")
         return output
 
     def run(self, argv: Sequence[str], stdin: bytes = b"", timeout: float | None = None) -> bytes:
@@ -120,6 +128,14 @@ class Remote:
     def shell(self, script: str, *arguments: str, stdin: bytes = b"", timeout: float | None = None) -> str:
         """Run a fixed script. Values travel as $1, $2 and so on, so they are never read as code."""
         return self.run(["sh", "-ec", script, "sh", *arguments], stdin, timeout).decode()
+
+    def exists(self, path: str | Path, test: str = "-e") -> bool:
+        """`test` is an operator of test(1), such as -d for a folder."""
+        return bool(self.shell(f'[ ! {test} "$1" ] || echo yes', str(path)))
+
+    def read(self, path: str | Path) -> str:
+        """Empty if there is no such file."""
+        return self.shell('[ ! -e "$1" ] || cat "$1"', str(path))
 
     def write(self, path: str, content: bytes, mode: int = 0o644, group: str = "") -> None:
         """Replace a file, once all of its new content has arrived and is on the disk."""
@@ -140,6 +156,9 @@ class Remote:
     def node(self, verb: str, timeout: float | None = None, **request: Any) -> Any:
         """Ask this host's llamaherd-node; both the request and the answer are JSON."""
         return json.loads(self.run([self.node_program, verb], json.dumps(request).encode(), timeout))
+
+
+CONTROL_MACHINE = Remote("the control machine")
 
 
 def send_line(process: subprocess.Popen[bytes], text: str) -> None:

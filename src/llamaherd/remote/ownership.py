@@ -36,12 +36,13 @@ _RECORD = _says('"format": *[0-9]')
 _STATE = [
     f"state/{name}.json" for name in ("secrets", "hosts", "absent", "calibration", "tuned", "plan", "gateway", "k3s")
 ]
-_KINDS = "worker server cpu vulkan cuda blas cann hip musa opencl openvino sycl zendnn".split()  # noqa: SIM905
+OTHER_BACKENDS = ("blas", "cann", "hip", "musa", "opencl", "openvino", "sycl", "zendnn")  # that a user may add
+COMPONENT_NAMES = ("worker", "cpu", "server", "vulkan", "cuda", *OTHER_BACKENDS)  # of an install of llama.cpp
 _DRAFTS = Claim(_each(f"{{}}{DRAFT}*", ("", "*/", "*/*/")))
 
 LOCK = Claim("lock", _RECORD)
 INSTALLS = Claim(f"llama.cpp/{_ID}", '[ -e "$f/engine.json" ]')
-PARTS = Claim(_each(f"llama.cpp/parts/{{}}-{_ID}-{_ID}*", _KINDS))
+PARTS = Claim(_each(f"llama.cpp/parts/{{}}-{_ID}-{_ID}*", COMPONENT_NAMES))
 MODEL_COPIES = Claim(_each("copies/{}", COPIES))
 CONVERSIONS = Claim(f"conversions/{_ID}")
 # What every run needs, so a stranger under one of these names stands in its way.
@@ -55,7 +56,7 @@ _ALWAYS = (
     Claim("llama.cpp/current llama.cpp/previous llama.cpp/next", 'readlink "$f" | grep -qxE "[0-9a-f]{12}"'),
     Claim("llama.cpp/staged", _holds_only(r"engine\.json|llama|ggml-rpc-server|lib.*\.so.*|\.llamaherd-.*")),
     Claim("llama.cpp/work", _holds_only(r"lock|started|\w+\.cmake|(\w+-)?[0-9a-f]{12}(\..*)?")),
-    Claim(_each("llama.cpp/{}.log", _KINDS), _says(r"/llama\.cpp/work")),
+    Claim(_each("llama.cpp/{}.log", COMPONENT_NAMES), _says(r"/llama\.cpp/work")),
     Claim("gateway.cfg gateway.cfg.new gateway.cfg.next gateway.service", _says("llamaherd")),
 )
 # We set the group and mode of these two folders, or else must be able to use them as they are.
@@ -81,8 +82,8 @@ DATA_FOLDERS = (
 )
 
 DOWNLOADS = Claim(f"downloads/{_ID}", '[ -e "$f/.download.py" ]')
-ARCHIVES = Claim(f"{_each(f'builds/{{}}-{_ID}-{_ID}.tar*', _KINDS)} sources/llama.cpp-{_ID}.tar.gz*")
-ARCHIVE_RECORDS = Claim(f"{_each(f'builds/{{}}-{_ID}.json*', _KINDS)} sources/{_ID}.json*", _RECORD)
+ARCHIVES = Claim(f"{_each(f'builds/{{}}-{_ID}-{_ID}.tar*', COMPONENT_NAMES)} sources/llama.cpp-{_ID}.tar.gz*")
+ARCHIVE_RECORDS = Claim(f"{_each(f'builds/{{}}-{_ID}.json*', COMPONENT_NAMES)} sources/{_ID}.json*", _RECORD)
 MODELS = Claim(" ".join(MODEL_FILES))
 STORE = (
     *(DOWNLOADS, ARCHIVES, ARCHIVE_RECORDS, MODELS, _DRAFTS),

@@ -47,6 +47,13 @@ class Records:
 
 
 @dataclass(frozen=True)
+class StoredFile:
+    name: str  # relative to the store; the parts of a split model share a folder and must keep their base names
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
 class Store(Records):
     """Models, sources and builds, under names relative to the store."""
 

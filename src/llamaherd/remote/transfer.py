@@ -4,12 +4,13 @@ import contextlib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from llamaherd.errors import HerdError
 from llamaherd.node import seals
 from llamaherd.units import MIB, size_text
 
-from .host import Remote
+from .host import CONTROL_MACHINE, Remote
 
 _SEALS = f"""
 stamp() {{ echo "$2 $(LC_ALL=C stat -L -c '{seals.STAT_FORMAT}' "$1")$3"; }}
@@ -70,6 +71,11 @@ class File:
     def move(self, path: str) -> None:
         """Within its host."""
         self.host.shell(_SEALS + _PUBLISH, path, self.path, self.sha256)
+
+
+def local_file(path: Path) -> File:
+    with path.open("rb") as file:
+        return File(CONTROL_MACHINE, str(path), path.stat().st_size, seals.sha256_of(file))
 
 
 def with_broken_seals(host: Remote, store_dir: str) -> list[str]:

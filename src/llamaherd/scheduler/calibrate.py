@@ -8,13 +8,13 @@ from typing import Any
 
 from llamaherd.digest import digest
 from llamaherd.errors import HerdError, Refusal
-from llamaherd.models.catalog import StoredFile
 from llamaherd.planning.hardware import CPU, Device, Link, Node, Speed, free_memory
 from llamaherd.planning.options import Options
 from llamaherd.planning.placement import Placement, build
 from llamaherd.planning.plan import Request
 from llamaherd.planning.workload import Workload
 from llamaherd.remote.host import in_parallel
+from llamaherd.remote.store import StoredFile
 from llamaherd.units import GIB, MIB
 
 from .deployer import Deployer, copy_path

@@ -9,11 +9,11 @@ from typing import Any
 
 from llamaherd.cluster.api_key import api_key, install_key
 from llamaherd.errors import Fault, HerdError, Refusal
-from llamaherd.models.catalog import StoredFile
 from llamaherd.node.apply import LEASE_SECONDS
 from llamaherd.node.records import ServiceStatus
 from llamaherd.node.service import Service
 from llamaherd.remote.host import all_or_none, in_parallel
+from llamaherd.remote.store import StoredFile
 from llamaherd.remote.transfer import DiskFull
 from llamaherd.units import size_text
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from llamaherd.errors import HerdError
-from llamaherd.models.catalog import StoredFile
 from llamaherd.models.model import Kind
 from llamaherd.planning.plan import Group
+from llamaherd.remote.store import StoredFile
 from llamaherd.units import GIB
 
 from .applied import ReplicaRecord

@@ -3,26 +3,21 @@ from typing import Annotated
 
 from typer import Option
 
-from llamaherd.cli.options import AskBecomePass, AskVaultPass, Inventory, Json
+from llamaherd.cli.options import Json, Target
 
 
 def dashboard(
-    inventory: Inventory = None,
+    target: Target,
     minutes: Annotated[int, Option(min=10, max=1440, help="How long the token lasts.")] = 60,
     as_json: Json = False,
-    ask_become_pass: AskBecomePass = False,
-    ask_vault_pass: AskVaultPass = False,
 ) -> None:
     """Open a tunnel to the Kubernetes dashboard, and print a token to log in with."""
     from llamaherd.cli.output import print_json, say
-    from llamaherd.cli.runner import Runner
     from llamaherd.cli.tunnel import open_tunnel
-    from llamaherd.cluster.folder import Folder
     from llamaherd.remote.connections import Connections
 
-    folder = Folder.find(inventory)
-    Runner(folder, ask_become_pass, ask_vault_pass).run("dashboard", __login_minutes=minutes)
-    file, connections = folder.cache / "dashboard.json", Connections.load(folder.cache, newer_than=0)
+    target.runner.run("dashboard", __login_minutes=minutes)
+    file, connections = target.folder.cache / "dashboard.json", Connections.load(target.folder.cache)
     login = json.loads(file.read_text())
     file.unlink()
     assert connections

@@ -3,31 +3,23 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from llamaherd.cli.options import AskBecomePass, AskVaultPass, Inventory, Json
+from llamaherd.cli.options import Json, Target
 
 if TYPE_CHECKING:
     from llamaherd.cluster.folder import Folder
     from llamaherd.scheduler.applied import ModelEntry
 
 
-def doctor(
-    inventory: Inventory = None,
-    as_json: Json = False,
-    ask_become_pass: AskBecomePass = False,
-    ask_vault_pass: AskVaultPass = False,
-) -> None:
+def doctor(target: Target, as_json: Json = False) -> None:
     """Show what each host is, what will be built for it, and what would stop `up`. Changes nothing."""
     from llamaherd.cli.host_report import host_lines
     from llamaherd.cli.limits import cluster_limits
     from llamaherd.cli.output import print_json, say
-    from llamaherd.cli.runner import Runner
-    from llamaherd.cluster.folder import Folder
     from llamaherd.cluster.preflight.findings import refusal_text
 
-    folder = Folder.find(inventory)
-    outcome = Runner(folder, ask_become_pass, ask_vault_pass).run("doctor", tolerate_refusal=True)
+    outcome = target.runner.run("doctor", tolerate_refusal=True)
     cluster, problems = outcome.value("ansible_facts")["llamaherd_cluster"], outcome.value("problems")
-    limits = cluster_limits(cluster, _served_models(folder))
+    limits = cluster_limits(cluster, _served_models(target.folder))
     if as_json:
         print_json(
             {"ready": not problems, "problems": problems, "notices": outcome.warnings, "limits": limits, **cluster}

@@ -3,15 +3,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from llamaherd.cli.options import AskBecomePass, AskVaultPass, Context, Inventory, Json, Users
+from llamaherd.cli.options import Context, Json, Target, Users
 
 if TYPE_CHECKING:
     from llamaherd.planning.records import Preview
 
 
 def plan(
+    target: Target,
     model: Annotated[str, Argument(help="A known model's name, OWNER/REPO[:QUANT], a URL, or a GGUF file.")],
-    inventory: Inventory = None,
     hardware: Annotated[
         list[Path] | None,
         Option(exists=True, dir_okay=False, help="Plan for the machines in this file, not a live cluster."),
@@ -20,8 +20,6 @@ def plan(
     context: Context = None,
     users: Users = None,
     as_json: Json = False,
-    ask_become_pass: AskBecomePass = False,
-    ask_vault_pass: AskVaultPass = False,
 ) -> None:
     """Show what would run where, how fast, and why. Reads only the model's header, and changes nothing."""
     from llamaherd.cli.charts import draw_plan
@@ -41,10 +39,7 @@ def plan(
     if hardware:
         result = _plan_for_file(entry, hardware[0])
     else:
-        from llamaherd.cli.runner import Runner
-        from llamaherd.cluster.folder import Folder
-
-        outcome = Runner(Folder.find(inventory), ask_become_pass, ask_vault_pass).run("plan", plan_entry=entry)
+        outcome = target.runner.run("plan", plan_entry=entry)
         if save_hardware:
             if save_hardware.is_file() and save_hardware.stat().st_size:
                 note(f"What {save_hardware} held is kept in {back_up(save_hardware)}")

@@ -4,36 +4,32 @@ from typing import Annotated
 
 from typer import Option
 
-from llamaherd.cli.options import AskBecomePass, AskVaultPass, Inventory, Json
+from llamaherd.cli.options import Json, Target
 
 
 def reset(
-    inventory: Inventory = None,
+    target: Target,
     limit: Annotated[str | None, Option(metavar="HOST,...", help="Only these nodes; the others go on serving.")] = None,
     models: Annotated[bool, Option("--models", help="Also delete the store, and unfinished batches.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
     as_json: Json = False,
-    ask_become_pass: AskBecomePass = False,
-    ask_vault_pass: AskVaultPass = False,
 ) -> None:
     """Remove what was installed. Models stay unless you say otherwise."""
     from llamaherd.cli.output import agreed, print_json, say
-    from llamaherd.cli.runner import Runner
     from llamaherd.cli.tunnel import close_every_tunnel
     from llamaherd.cli.vacating import vacate
-    from llamaherd.cluster.folder import Folder
     from llamaherd.errors import AddOnsFailed, Refusal
 
     if limit is not None and (models or not limit.strip(", ")):
         raise Refusal("--limit needs the names of nodes, and goes without --models: the store is on the controller.")
-    folder = Folder.find(inventory)
+    folder = target.folder
     where = limit or ("this machine" if folder.is_local else f"every host of {folder.path}")
     what = "its services, its k3s with all workloads, and " + (
         "ALL STORED MODELS" if models else "its files but models"
     )
     if not yes and not agreed(f"Remove llamaherd from {where}, with {what}?"):
         raise Refusal("Nothing was removed. Confirm in a terminal, or with --yes.")
-    runner = Runner(folder, ask_become_pass, ask_vault_pass)
+    runner = target.runner
     if limit:
         with contextlib.suppress(AddOnsFailed):  # the plan has moved all the same
             vacate(runner, False, "nfs_server,roster", llamaherd_leave=limit.replace(",", " ").split())

@@ -3,30 +3,27 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from llamaherd.cli.options import AskBecomePass, AskVaultPass, Inventory
+from llamaherd.cli.options import Target
 
 if TYPE_CHECKING:
     from llamaherd.cli.view import View
 
 
 def run(
+    target: Target,
     prompt: Annotated[str | None, Argument(help="It follows any text that is piped in. With neither: a chat.")] = None,
     model: Annotated[str | None, Option("--model", "-m", help="A served model's name, or a source to serve.")] = None,
     temperature: Annotated[
         float | None, Option(min=0, help="Default: 0 for one answer, so that it is repeatable; the model's in a chat.")
     ] = None,
-    inventory: Inventory = None,
-    ask_become_pass: AskBecomePass = False,
-    ask_vault_pass: AskVaultPass = False,
 ) -> None:
     """Stream one answer, or chat. Brings up what is missing."""
     from llamaherd.cli.chat import NotServing
     from llamaherd.cli.piped import whole_prompt
     from llamaherd.cli.view import View, cached_connections
-    from llamaherd.cluster.folder import Folder
     from llamaherd.errors import Damaged
 
-    folder, prompt = Folder.find(inventory), whole_prompt(prompt)
+    folder, prompt = target.folder, whole_prompt(prompt)
     with contextlib.suppress(NotServing, Damaged):
         view = View(folder) if cached_connections(folder) or not folder.is_local else None
         if view and not view.has_unchecked_model:
@@ -34,9 +31,8 @@ def run(
 
     from llamaherd.cli.bringup import bring_up, edited_models
     from llamaherd.cli.output import complain
-    from llamaherd.cli.runner import Runner
 
-    runner = Runner(folder, ask_become_pass, ask_vault_pass)
+    runner = target.runner
     with contextlib.ExitStack() as stack:
         if model and (folder.is_local or model not in View(folder).overview.get("plan", {}).get("models", {})):
             models, model = edited_models(runner, model, add=not folder.is_local)

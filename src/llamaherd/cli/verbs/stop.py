@@ -2,27 +2,20 @@ from typing import Annotated
 
 from typer import Argument
 
-from llamaherd.cli.options import AskBecomePass, AskVaultPass, Inventory
+from llamaherd.cli.options import Target
 
 
-def stop(
-    model: Annotated[str, Argument(help="A name from `ps` or `list`, or a source.")],
-    inventory: Inventory = None,
-    ask_become_pass: AskBecomePass = False,
-    ask_vault_pass: AskVaultPass = False,
-) -> None:
+def stop(target: Target, model: Annotated[str, Argument(help="A name from `ps` or `list`, or a source.")]) -> None:
     """Stop serving one model. It leaves llamaherd_models, and stays in the store."""
     from llamaherd.choices import nearest
     from llamaherd.cli.bringup import bring_up, edited_models
     from llamaherd.cli.library import Library
     from llamaherd.cli.models_file import entry_for
     from llamaherd.cli.output import say
-    from llamaherd.cli.runner import Runner
     from llamaherd.cli.view import View
-    from llamaherd.cluster.folder import Folder
     from llamaherd.errors import Refusal
 
-    runner = Runner(Folder.find(inventory), ask_become_pass, ask_vault_pass)
+    runner = target.runner
     view, (models, _) = View(runner.folder, runner), edited_models(runner, None)
     served = Library(view).served_names(model)
     listed = [name for name in map(models.drop, served or [entry_for(model)["source"]]) if name]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict, cast
 
@@ -70,40 +69,18 @@ def services_on(job: Job, host: str) -> list[Service]:
     return [service for rank in job["ranks"] if rank["host"] == host for service in rank["services"]]
 
 
-@dataclass(frozen=True)
 class Batch:
     """A file of prompts on the controller, and what has come of it. It outlasts any number of launches."""
 
-    path: Path
-
-    @property
-    def requests(self) -> Path:
-        return self.path / "requests.jsonl"
-
-    @property
-    def work(self) -> Path:
-        """The only part that a job may write to."""
-        return self.path / "work"
-
-    @property
-    def database(self) -> Path:
-        return self.work / "answers.sqlite"
-
-    @property
-    def answers(self) -> Path:
-        return self.work / "answers.jsonl"
-
-    @property
-    def progress_file(self) -> Path:
-        return self.work / "progress.json"
-
-    @property
-    def stop_file(self) -> Path:
-        return self.work / "stop"
-
-    @property
-    def lock_file(self) -> Path:
-        return self.work / "lock"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.requests = path / "requests.jsonl"
+        self.work = path / "work"  # the only part that a job may write to
+        self.database = self.work / "answers.sqlite"
+        self.answers = self.work / "answers.jsonl"
+        self.progress_file = self.work / "progress.json"
+        self.stop_file = self.work / "stop"
+        self.lock_file = self.work / "lock"
 
     def is_running(self) -> bool:
         """A lock, unlike a process number, means the same inside and outside a pod, and dies with its holder."""
@@ -126,41 +103,18 @@ class Batch:
         draft.replace(self.progress_file)
 
 
-@dataclass(frozen=True)
 class Places:
     """A job's files within a host's data folder."""
 
-    data_dir: Path
-
-    @property
-    def program(self) -> Path:
-        return self.data_dir / "bin" / "llamaherd-job"
-
-    @property
-    def home(self) -> Home:
-        """A data folder of the job's own, so that its services and its key are apart from those being served."""
-        return Home(self.data_dir / "job")
-
-    @property
-    def job_file(self) -> Path:
-        return self.home.path / "job.json"
-
-    @property
-    def pause_socket(self) -> Path:
-        return self.home.path / "pause"
-
-    @property
-    def pod_socket(self) -> Path:
-        return self.home.run_dir(NAME) / "pod"
-
-    @property
-    def zone_file(self) -> Path:
-        """A copy of the host's time zone, which a pod does not have."""
-        return self.home.path / "localtime"
-
-    @property
-    def batches(self) -> Path:
-        return self.data_dir / "batches"
+    def __init__(self, data_dir: Path | str) -> None:
+        self.data_dir = Path(data_dir)
+        self.program = self.data_dir / "bin" / "llamaherd-job"
+        # A data folder of the job's own, so that its services and its key are apart from those being served.
+        self.home = Home(self.data_dir / "job")
+        self.job_file = self.home.path / "job.json"
+        self.pause_socket = self.home.path / "pause"
+        self.pod_socket = self.home.run_dir(NAME) / "pod"
+        self.zone_file = self.home.path / "localtime"  # a copy of the host's time zone, which a pod does not have
 
     def batch(self, name: str) -> Batch:
-        return Batch(self.batches / name)
+        return Batch(self.data_dir / "batches" / name)

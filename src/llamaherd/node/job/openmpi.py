@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pwd
-from pathlib import Path
 
 from llamaherd.node.service import USER
 
@@ -29,7 +28,7 @@ def mpirun(places: Places, job: Job) -> list[str]:
     argv += ["--bind-to", "none", "--map-by", "slot:OVERSUBSCRIBE"]
     argv += [word for name, value in settings.items() for word in ("--prtemca", name, value)]
     for number, rank in enumerate(job["ranks"]):
-        program = [f"{rank['data_dir']}/{job['mpi']}/bin/python", "-I", str(Places(Path(rank["data_dir"])).program)]
+        program = [f"{rank['data_dir']}/{job['mpi']}/bin/python", "-I", str(Places(rank["data_dir"]).program)]
         argv += [*[":"] * bool(number), "--host", rank["address"], "-n", "1", "--wdir", "/", *program, "rank"]
     return argv
 

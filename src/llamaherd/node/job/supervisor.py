@@ -11,6 +11,7 @@ import sqlite3
 import subprocess
 import threading
 import time
+from typing import Any
 
 from llamaherd.node.service import Failure
 
@@ -34,11 +35,15 @@ def supervise(places: Places, job: Job) -> None:
         _take_part(places, job)
         return
     with liveness.listen(places.pod_socket) as listener:
-        listener.settimeout(openmpi.GATHER_SECONDS)
-        try:
-            liveness.is_closed(listener.accept()[0])
-        except socket.timeout:
-            raise Failure(f"no pod came within {openmpi.GATHER_SECONDS} s") from None
+        liveness.is_closed(_accept(listener, "no pod came")[0])
+
+
+def _accept(listener: socket.socket, complaint: str) -> tuple[socket.socket, Any]:
+    listener.settimeout(openmpi.GATHER_SECONDS)
+    try:
+        return listener.accept()
+    except socket.timeout:
+        raise Failure(f"{complaint} within {openmpi.GATHER_SECONDS} s") from None
 
 
 def supervise_in_pod(places: Places, job: Job) -> None:
@@ -63,12 +68,8 @@ def _take_part(places: Places, job: Job) -> None:
 def _admit_mpirun(places: Places, job: Job) -> None:
     """Serve a single SSH connection from the controller. The rank runs below it, inside this sandbox."""
     with socket.create_server((own_rank(job)["address"], SSH_PORT)) as listener:
-        listener.settimeout(openmpi.GATHER_SECONDS)
-        try:
-            while (caller := listener.accept())[1][0] != job["ranks"][0]["address"]:
-                caller[0].close()
-        except socket.timeout:
-            raise Failure(f"mpirun did not connect within {openmpi.GATHER_SECONDS} s") from None
+        while (caller := _accept(listener, "mpirun did not connect"))[1][0] != job["ranks"][0]["address"]:
+            caller[0].close()
     with caller[0] as connection:
         subprocess.run(openmpi.sshd(places, job), stdin=connection.fileno(), stdout=connection.fileno())
 

@@ -29,7 +29,7 @@ class WorkPeriod:
     def __init__(self, job: Job, places: Places, rank: int, tell: Callable[[dict[str, Any]], None]) -> None:
         """It begins at once. `tell` takes messages for rank 0, from any thread."""
         self.home, self._tell, self._over = places.home, tell, threading.Event()
-        key = self.home.key_file.read_text().strip()
+        key = self.home.api_key()
         self.clients = {n: Client(it, key, self._over) for n, it in enumerate(job["heads"]) if it["rank"] == rank}
         pause = service_paused(places) if job["pauses_service"] else contextlib.nullcontext()
         self._thread = threading.Thread(target=self._run, args=(job["ranks"][rank]["services"], pause))
