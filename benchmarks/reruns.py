@@ -22,7 +22,7 @@ SETTINGS = {
     "inference_tune_minutes": 0,
 }
 SIZES, ROUNDS = (3, 10, 30), 3
-MOST_TASKS, MOST_SECONDS = 40, 45
+MOST_TASKS, MOST_SECONDS = 40, 15
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,14 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         other, connection = self._task.delegate_to, self._connection
         host = str(other or task_vars["inventory_hostname"])
-        scope = task_vars["ansible_delegated_vars"][other] if other else task_vars
+        scope = {**task_vars["ansible_delegated_vars"][other], "inventory_hostname": host} if other else task_vars
         templar = self._templar.copy_with_new_env(available_variables=scope)
+        for plugin in filter(None, (connection, connection.become)) if other else ():
+            _template_again(plugin, scope, templar)
 
         def value_of(name: str) -> Any:
             try:
-                return _typed(name, plain(templar.template(scope[name])))
+                return typed(name, plain(templar.template(scope[name])))
             except AnsibleError as error:
                 raise HerdError(str(error)) from None
 
@@ -48,7 +50,17 @@ class ActionModule(ActionBase):
         return {"changed": False, **found, "ssh_extra_args": f"{extra_args.removesuffix(ours)} {ours}".strip()}
 
 
-def _typed(name: str, value: Any) -> Any:
+def _template_again(plugin: Any, scope: dict[str, Any], templar: Any) -> None:
+    """Delegation leaves inventory_hostname at the task's own host, which could give that one's address or password."""
+    for option, definition in plugin.option_definitions.items():
+        for name in (it["name"] for it in definition.get("vars", []) if it["name"] in scope):
+            if definition.get("type", "str").startswith("str"):
+                plugin.set_option(option, str(templar.template(scope[name])))
+            elif definition["type"].startswith("int"):
+                plugin.set_option(option, int(templar.template(scope[name])))
+
+
+def typed(name: str, value: Any) -> Any:
     """`value` as its role's argument spec reads it: in an INI file, false and 1.5 may be text."""
     if name == "llamaherd_models" or repr(value) == repr(defaults()[name]):  # the catalog's own check says more
         return value

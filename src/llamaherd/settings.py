@@ -21,6 +21,7 @@ def defaults() -> dict[str, Any]:
 
 @cache
 def specs() -> dict[str, dict[str, Any]]:
-    """The type and choices of every role variable."""
+    """The type and choices of every role variable. A role lists another's as raw."""
     files = (yaml.load(file.read_bytes(), yaml.CSafeLoader) for file in ROLES.glob("*/meta/argument_specs.yml"))
-    return {name: spec for file in files for name, spec in file["argument_specs"]["main"].get("options", {}).items()}
+    options = (file["argument_specs"]["main"]["options"] for file in files)
+    return {name: spec for listed in options for name, spec in listed.items() if spec["type"] != "raw"}

@@ -10,13 +10,13 @@ from llamaherd.kubernetes import eks_instances
 from llamaherd.kubernetes.eks import Export
 from llamaherd.kubernetes.pods import Needs, Site
 from llamaherd.kubernetes.volcano_job import Volcano
-from llamaherd.models.catalog import StoredFile
 from llamaherd.models.origin import SourceFile
 from llamaherd.planning import hardware_file
 from llamaherd.planning.options import Options
 from llamaherd.planning.plan import Request
 from llamaherd.planning.planner import candidates
 from llamaherd.remote.host import Remote
+from llamaherd.remote.store import StoredFile
 from llamaherd.scheduler.cluster import Host
 from llamaherd.scheduler.replica import Allocator, Served
 from llamaherd.scheduler.services import services_of

@@ -5,7 +5,7 @@ import yaml
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 
-from ansible_collections.llamaherd.cluster.plugins.plugin_utils.action import typed
+from ansible_collections.llamaherd.cluster.plugins.action.variables import typed
 from llamaherd.cluster.preflight import inventory
 from llamaherd.settings import COLLECTION, defaults
 

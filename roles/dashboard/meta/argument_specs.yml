@@ -21,3 +21,7 @@ argument_specs:
         description: The chart's version. Empty means the pinned one.
         type: str
         default: ""
+      # Ansible refuses a parameter that is not listed.
+      llamaherd_data_dir: &shared {type: raw, description: See the role cluster.}
+      llamaherd_store_dir: *shared
+      inference_runtime: *shared

@@ -31,3 +31,7 @@ argument_specs:
         description: Serve llama.cpp's web chat. The control machine builds it once, with packages from npm.
         type: bool
         default: true
+      # Ansible refuses a parameter that is not listed.
+      llamaherd_data_dir: &shared {type: raw, description: See the role cluster.}
+      llamaherd_store_dir: *shared
+      inference_runtime: *shared

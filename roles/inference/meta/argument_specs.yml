@@ -47,3 +47,10 @@ argument_specs:
         description: Wait for the job and write the output. Otherwise a later run does that.
         type: bool
         default: true
+      # Ansible refuses a parameter that is not listed.
+      llamaherd_data_dir: &shared {type: raw, description: See the role cluster.}
+      llamaherd_store_dir: *shared
+      inference_runtime: *shared
+      llamaherd_models: *shared
+      llamaherd_reserve_gib: *shared
+      inference_mode: *shared

@@ -36,3 +36,7 @@ argument_specs:
         description: More keys for the config.yaml of this host, whether server or agent.
         type: dict
         default: {}
+      # Ansible refuses a parameter that is not listed.
+      llamaherd_data_dir: &shared {type: raw, description: See the role cluster.}
+      llamaherd_store_dir: *shared
+      inference_runtime: *shared

@@ -59,3 +59,7 @@ argument_specs:
         description: Check the devices again, and retry back ends that failed to build, although nothing has changed.
         type: bool
         default: false
+      # Ansible refuses a parameter that is not listed.
+      llamaherd_data_dir: &shared {type: raw, description: See the role cluster.}
+      llamaherd_store_dir: *shared
+      inference_runtime: *shared

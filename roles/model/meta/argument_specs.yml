@@ -10,3 +10,8 @@ argument_specs:
         type: list
         elements: str
         default: []
+      # Ansible refuses a parameter that is not listed.
+      llamaherd_data_dir: &shared {type: raw, description: See the role cluster.}
+      llamaherd_store_dir: *shared
+      inference_runtime: *shared
+      llamaherd_models: *shared

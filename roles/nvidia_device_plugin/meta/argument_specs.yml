@@ -19,3 +19,7 @@ argument_specs:
         description: Where the container toolkit's apt repository is. A Jetson takes the toolkit from JetPack.
         type: str
         default: https://nvidia.github.io/libnvidia-container
+      # Ansible refuses a parameter that is not listed.
+      llamaherd_data_dir: &shared {type: raw, description: See the role cluster.}
+      llamaherd_store_dir: *shared
+      inference_runtime: *shared

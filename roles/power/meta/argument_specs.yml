@@ -19,3 +19,7 @@ argument_specs:
           before. Other hosts ignore it.
         type: str
         default: ""
+      # Ansible refuses a parameter that is not listed.
+      llamaherd_data_dir: &shared {type: raw, description: See the role cluster.}
+      llamaherd_store_dir: *shared
+      inference_runtime: *shared

@@ -8,7 +8,10 @@
 - name: Read those of the hosts that the play leaves out
   llamaherd.cluster.variables:
   delegate_to: "{{ item }}"
-  loop: "{{ groups.controller | default([]) | union(groups.nodes | default([])) | difference(ansible_play_batch) }}"
+  loop: "{{ groups.controller | default([]) | union(groups.nodes | default([])) | difference(ansible_play_batch + __preflight_ended) }}"
+  vars:
+    # What an earlier role of this play found out about a paused or dead node still holds.
+    __preflight_ended: "{{ ansible_facts.llamaherd_cluster.untouched | default([]) | intersect(ansible_play_hosts_all) }}"
   run_once: true
   register: __preflight_others
   no_log: true

@@ -15,3 +15,7 @@ argument_specs:
         description: The chart's version.
         type: str
         default: 1.15.1
+      # Ansible refuses a parameter that is not listed.
+      llamaherd_data_dir: &shared {type: raw, description: See the role cluster.}
+      llamaherd_store_dir: *shared
+      inference_runtime: *shared

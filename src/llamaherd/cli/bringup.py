@@ -52,7 +52,7 @@ def edited_models(
 
 def _from_store(folder: Folder, entry: dict[str, Any]) -> dict[str, Any]:
     """A model may be called by the name or id that `list` shows. Nearly every source has a slash, and neither does."""
-    connections = None if "/" in entry["source"] else Connections.load(folder.cache, newer_than=0)
+    connections = None if "/" in entry["source"] else Connections.load(folder.cache)
     try:
         source = source_named(stored_models(connections.store) if connections else {}, entry["source"])
     except Unreachable:  # the cached address may be an old one; preflight says more

@@ -16,6 +16,7 @@ from llamaherd.kubernetes.volcano_job import Volcano
 from llamaherd.node.job import window
 from llamaherd.node.job.job import Job
 from llamaherd.scheduler import calibrate
+from llamaherd.scheduler.applied import replicas_of
 from llamaherd.scheduler.deployer import Deployer
 from llamaherd.scheduler.replica import Allocator, Replica
 from llamaherd.scheduler.spec import ModelSpec
@@ -98,9 +99,7 @@ class _Launch(Serving):
             self.notices.append("The job has only the memory that the service leaves. With --yes it would be faster.")
         launch.store_batch(cluster, task, spec.served.files[0].sha256)
 
-        ports = Allocator(
-            cluster, [it for entry in self.applied.get("models", {}).values() for it in entry["replicas"]]
-        )
+        ports = Allocator(cluster, replicas_of(self.applied.get("models", {})))
         # A job's folder is made anew for each launch, so a worker's cache would never be read.
         replicas = [replace(ports.replica(spec.served, group), caching=[]) for group in layout]
         services = Deployer(cluster, self.applied.get("services", {})).services(replicas)

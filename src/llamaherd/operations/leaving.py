@@ -47,7 +47,7 @@ def _forget(play: Play, departed: list[str]) -> list[str]:
 def _withdraw(play: Play, name: str, user: str) -> str:
     gone = f"{name} is no longer in the inventory, so the cluster has forgotten it."
     rest = f"To remove all, list it again and run `llamaherd reset --limit {name}`."
-    connections = Connections.load(play.cache_dir, newer_than=0)
+    connections = Connections.load(play.cache_dir)
     # Its own variables have gone with it, and another host's password is not for it to see.
     become = play.remote(play.controller).become
     become = become if become and not become.password else Become.sudo()

@@ -80,8 +80,7 @@ def stop(play: Play) -> Result:
     def stop_services(remote: Remote) -> bool:
         try:
             trusted_folders.check(remote)
-            is_set_up = remote.shell('[ ! -e "$1" ] || echo yes', remote.node_program)
-            return bool(is_set_up and remote.node("stop", runtime=runtime, check=play.check_mode))
+            return remote.exists(remote.node_program) and remote.node("stop", runtime=runtime, check=play.check_mode)
         except HerdError as error:
             if remote.name not in applied.get("absent", {}):  # or else it has no part in the plan
                 failures.append(str(error))

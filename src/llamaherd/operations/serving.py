@@ -11,6 +11,7 @@ from llamaherd.gateway import publishing
 from llamaherd.kubernetes import handover, pods
 from llamaherd.kubernetes.kubectl import Kubectl
 from llamaherd.models import catalog
+from llamaherd.node.records import EngineRecord
 from llamaherd.node.service import Service
 from llamaherd.planning import hardware_file
 from llamaherd.planning.plan import Request
@@ -155,7 +156,10 @@ class Serving:
         installed: list[Any] = in_parallel(
             lambda it: Records(it, it.data_dir).read("llama.cpp/current/engine.json"), remotes.values()
         )
-        engines = {**self.applied.get("engines", {}), **dict(zip(remotes, installed, strict=True))}
+        engines: dict[str, EngineRecord] = {
+            **self.applied.get("engines", {}),
+            **dict(zip(remotes, installed, strict=True)),
+        }
         changeable = {*play.hosts, *play.cluster["vacating"]}
         hosts = {
             name: Host(

@@ -17,9 +17,7 @@ ROLES = sorted(it.parents[1].name for it in CHECKOUT.glob("roles/*/tasks/main.ym
 GROUPS = {"controller": "controller", "nodes": "node1"}
 DATA = "/opt/herd data"
 MODELS = [{"name": "chat", "source": SOURCE}]
-FILES = (
-    "find /etc /opt /var/lib -xdev -newer /home/admin -type f ! -name '*shadow*' ! -path '/var/lib/systemd/*' | sort"
-)
+FILES = "find /etc /opt /var/lib -xdev -newer /home/admin -type f ! -name '*shadow*' ! -path '*/run/*' ! -path '/var/lib/systemd/*' | sort"
 # A proxy is asked for the whole URL, and a server only for the path.
 WEB = """
 import http.server, urllib.parse
@@ -36,8 +34,11 @@ def home(lab, tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     install = 'ansible-galaxy collection build "$0"; ansible-galaxy collection install --force -p collections *.tar.gz'
     subprocess.run(["sh", "-ec", install, CHECKOUT], cwd=folder, input=b"", capture_output=True, check=True)
-    hosts = {name: {"hosts": {host: {"ansible_host": lab.addresses[host]}}} for name, host in GROUPS.items()}
-    (folder / "hosts.yml").write_text(yaml.safe_dump(hosts))
+    hosts = {
+        name: {"hosts": {host: {"ansible_host": "{{ addresses[inventory_hostname] }}"}}}
+        for name, host in GROUPS.items()
+    }
+    (folder / "hosts.yml").write_text(yaml.safe_dump(hosts | {"all": {"vars": {"addresses": lab.addresses}}}))
     (folder / "host_vars").mkdir()
     (folder / "host_vars" / "controller.yml").write_text("gateway_port: 8001\n")
     options = yaml.safe_load((lab.folder / "hosts.yml").read_text())["all"]["vars"]["ansible_ssh_common_args"]

@@ -3,15 +3,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from llamaherd.cli.options import AskBecomePass, AskVaultPass, Context, Inventory, Json, Users, Yes
+from llamaherd.cli.options import Context, Json, Target, Users, Yes
 
 if TYPE_CHECKING:
     from llamaherd.cluster.folder import Folder
 
 
 def up(
+    target: Target,
     model: Annotated[str | None, Argument(help="OWNER/REPO[:QUANT] on the hub, a URL, or a GGUF file.")] = None,
-    inventory: Inventory = None,
     add: Annotated[bool, Option("--add", help="Serve MODEL beside the others, not in their place.")] = False,
     name: Annotated[str | None, Option(help="The model's id in the API. Default: from its source.")] = None,
     context: Context = None,
@@ -27,18 +27,13 @@ def up(
     verbose: Annotated[int, Option("--verbose", "-v", count=True, help="Show Ansible's output. Up to -vvvv.")] = 0,
     yes: Yes = False,
     as_json: Json = False,
-    ask_become_pass: AskBecomePass = False,
-    ask_vault_pass: AskVaultPass = False,
 ) -> None:
     """Set up whatever is missing, and serve."""
     from llamaherd.cli.bringup import bring_up, edited_models
     from llamaherd.cli.output import print_json, say
-    from llamaherd.cli.runner import Runner
     from llamaherd.cli.view import View
-    from llamaherd.cluster.folder import Folder
 
-    folder = Folder.find(inventory)
-    runner = Runner(folder, ask_become_pass, ask_vault_pass)
+    folder, runner = target.folder, target.runner
     flags = ["--check"] * check + ["--diff"] * diff + ["-v"] * verbose
     runner.arguments, runner.shows_ansible = flags + [f"--extra-vars={it}" for it in extra_vars or []], bool(flags)
     selection = [f"--tags={it}" for it in tags or []] + ([f"--limit={limit}"] if limit else [])
@@ -52,7 +47,8 @@ def up(
     with models.saved() if models else contextlib.nullcontext():
         incomplete = bring_up(runner, *selection, interrupt=yes, retune=retune)
 
-    if not tags or View(folder, runner).is_in_place:  # or else the roles that were left out have work to do first
+    # With tags, the roles that were left out may have work to do first.
+    if not tags or ((view := View(folder, runner)).plan and view.is_in_place):
         _show(folder, as_json)
     elif as_json:
         print_json({"healthy": False})
