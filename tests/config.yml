@@ -1,0 +1,4 @@
+---
+modules:
+  # Each module is only the documentation of an action, which runs on the control machine.
+  python_requires: controller
