@@ -207,6 +207,13 @@ def test_check_mode_changes_nothing_and_foresees_the_real_run(herd, served):
     assert {name: it.home.committed() for name, it in herd.runtimes.items()} == foreseen
 
 
+def test_check_mode_reports_a_model_that_would_go_and_leaves_it_running(herd):
+    herd.up("small")
+    before = herd.files()
+    assert herd.up(check_mode=True)
+    assert (herd.events(), herd.files()) == ([], before)
+
+
 def test_a_trial_renews_the_leases_and_is_undone_at_its_end(herd, monkeypatch):
     monkeypatch.setattr(deployer, "LEASE_SECONDS", 1)
     herd.up("small")
