@@ -38,7 +38,7 @@ def bodies() -> list[dict[str, Any]]:
     def length(shortest: int, longest: int) -> int:
         return round(shortest * (longest / shortest) ** chance.random() ** 1.5)
 
-    texts = [f"Write about: {' '.join(chance.choices(WORDS, k=length(2, 80)))}" for _ in range(PROMPTS)]
+    texts = [f"Write about: {' '.join(chance.choices(WORDS, k=length(2, 80)))}" for __ in range(PROMPTS)]
     return [
         {"messages": [{"role": "user", "content": text}], "max_tokens": length(4, 64), "ignore_eos": True}
         for text in texts
@@ -95,7 +95,7 @@ def main() -> int:
             for name in names:
                 result = stock(lab) if name == "stock" else job(lab, NODES[name], bodies())
                 speeds[name].append(result["tokens_per_s"])
-                shares = [share["prompts"] for _, share in sorted(result.get("shares", {}).items())]
+                shares = [share["prompts"] for __, share in sorted(result.get("shares", {}).items())]
                 whole = f", whole command {result['command_seconds']:.0f} s, prompts by node {shares}" if shares else ""
                 print(f"{name}: {result['tokens_per_s']:.1f} tokens/s over {result['seconds']:.0f} s{whole}")
         finally:

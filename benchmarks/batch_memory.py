@@ -46,7 +46,7 @@ def measure(prompts: int, characters: int) -> tuple[float, float]:
         job: Any = {"batch": "b", "prompts": prompts, "window": "", "ranks": [{"host": "a"}] * 2, "heads": [head]}
         coordinate(job, batch, InstantRank())
         with batch.answers.open() as answers:
-            assert sum(1 for _ in answers) == prompts
+            assert sum(1 for __ in answers) == prompts
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, prompts / batch.progress()["seconds"]
 
 

@@ -28,7 +28,7 @@ def llamaherd(lab: Lab, *arguments: str) -> Any:
 
 
 def measure(lab: Lab, case: str, rounds: int) -> dict[str, Any]:
-    _, quant, users = case.rstrip("+").split(":")
+    __, quant, users = case.rstrip("+").split(":")
     start = time.monotonic()
     llamaherd(lab, "up", f"{MODEL}:{quant}", "--users", users)
     up_seconds = time.monotonic() - start
@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path, help="a file to which each case is appended as a line of JSON")
     arguments = parser.parse_args()
     for kind, cases in groupby(arguments.cases, key=lambda case: case.partition(":")[0]):
-        name, _, rtt_ms = kind.partition("@")
+        name, __, rtt_ms = kind.partition("@")
         link = Link(rtt_ms=float(rtt_ms) - RELAY_MS if rtt_ms else 0)
         with tempfile.TemporaryDirectory() as folder:
             lab = Lab(folder)

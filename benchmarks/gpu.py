@@ -49,14 +49,14 @@ def default_build(backend: str, host: dict[str, Any]) -> Path:
     say(f"Building llama.cpp's default for {backend}; the log is {log}")
     with log.open("w") as output:
         for command in (["-S", tree, "-B", build, *options], ["--build", build, f"-j{jobs}", "--target", "llama-app"]):
-            if subprocess.run(["cmake", *map(str, command)], stdout=output, stderr=output).returncode:
+            if subprocess.run(["cmake", *map(str, command)], stdout=output, stderr=output, check=False).returncode:
                 raise HerdError(f"it does not build with this system's tools; see {log}")
     return build / "bin" / "llama"
 
 
 def speeds(llama: Path, model: str, device: str, tokens: int, env: dict[str, str]) -> str:
     command = [str(llama), "bench", "-m", model, "-dev", device, "-p", str(4 * tokens), "-n", str(tokens), "-r", "3"]
-    result = subprocess.run([*command, "-o", "json"], env=os.environ | env, capture_output=True, text=True)
+    result = subprocess.run([*command, "-o", "json"], env=os.environ | env, capture_output=True, text=True, check=False)
     if result.returncode:
         raise HerdError(f"{llama} failed on {device}: {result.stderr.strip()[-500:]}")
     prefill, decode = (test["avg_ts"] for test in json.loads(result.stdout))

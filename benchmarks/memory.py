@@ -85,7 +85,7 @@ def start(stack: ExitStack, argv: list[str], is_ready: Callable[[], object]) -> 
 
 def measure(options: argparse.Namespace, slots: int, flags: list[str], worker_count: int) -> list[int]:
     with ExitStack() as stack:
-        ports, workers = [free_port() for _ in range(worker_count)], []
+        ports, workers = [free_port() for __ in range(worker_count)], []
         for port in ports:
             argv = [f"{options.engine}/ggml-rpc-server", "-H", "127.0.0.1", "-p", str(port), "-t", "1"]
             workers.append(start(stack, argv, lambda port=port: socket.create_connection(("127.0.0.1", port)).close()))

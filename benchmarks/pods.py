@@ -33,9 +33,9 @@ def decode_speeds(folder: Folder, runtime: str) -> list[float]:
     prompt = [{"role": "user", "content": "Tell me about the sea."}]
     options = {"max_tokens": TOKENS, "temperature": 0, "stream": True, "extra_body": {"ignore_eos": True}}
     with client_for(status) as client:
-        for _ in range(1 + ANSWERS):
+        for __ in range(1 + ANSWERS):
             arrivals = [
-                time.monotonic() for _ in client.chat.completions.create(model="chat", messages=prompt, **options)
+                time.monotonic() for __ in client.chat.completions.create(model="chat", messages=prompt, **options)
             ]
             speeds.append((TOKENS - 1) / (arrivals[-1] - arrivals[0]))
     return speeds[1:]

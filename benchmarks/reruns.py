@@ -60,7 +60,7 @@ def rerun(lab: Lab) -> Rerun:
         return int(lab.exec(host, "journalctl -t sudo | grep -c COMMAND=").stdout)
 
     before = {host: commands(host) for host in ("controller", "node1")}
-    seconds, logs = zip(*(up(lab) for _ in range(ROUNDS)), strict=True)
+    seconds, logs = zip(*(up(lab) for __ in range(ROUNDS)), strict=True)
     assert not re.search("changed=[1-9]", "".join(logs))
     tasks = max(map(int, re.findall(r" ok=(\d+)", logs[0])))
     return Rerun(median(seconds), tasks, {host: (commands(host) - count) // ROUNDS for host, count in before.items()})
@@ -84,7 +84,7 @@ def main() -> int:
     with running(profile("mixed", WARM)) as lab:
         up(lab)
         print(f"mixed: {(mixed := rerun(lab))} (targets: under {MOST_SECONDS} s, at most {MOST_TASKS} tasks)")
-    fewest, *_, most = growth()
+    fewest, *__, most = growth()
     ratio, allowed = most.seconds / fewest.seconds, SIZES[-1] / SIZES[0]
     print(f"{SIZES[-1]} nodes against {SIZES[0]}: {ratio:.1f} times as long (target: at most {allowed:.0f})")
     return int(mixed.seconds >= MOST_SECONDS or mixed.tasks > MOST_TASKS or ratio > allowed)

@@ -44,7 +44,7 @@ def seconds(work: Callable[[], object], rounds: int = ROUNDS) -> float:
         work()
         return time.monotonic() - start
 
-    return median(once() for _ in range(rounds))
+    return median(once() for __ in range(rounds))
 
 
 def verb(*arguments: str | Path) -> Callable[[], object]:
@@ -66,7 +66,7 @@ def first_token_delay(folder: Folder) -> float:
         return min(time.monotonic() for chunk in stream if chunk.choices and chunk.choices[0].delta.content) - start
 
     with client_for(health(View(folder))) as client:
-        return median(through_run() - through_api() for _ in range(ROUNDS))
+        return median(through_run() - through_api() for __ in range(ROUNDS))
 
 
 def make_store(controller: Remote, count: int, scratch: Path) -> str:

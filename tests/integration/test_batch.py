@@ -21,7 +21,7 @@ def test_a_job_is_stopped_and_resumed(one_machine):
     process.send_signal(signal.SIGINT)
     assert "The job was stopped" in process.communicate()[1]
     assert (process.returncode, output.exists()) == (1, False)
-    assert eventually(lambda: subprocess.run(["pgrep", "-f", str(one_machine.state)]).returncode)
+    assert eventually(lambda: subprocess.run(["pgrep", "-f", str(one_machine.state)], check=False).returncode)
 
     assert stored <= json_of(one_machine.run(*command))["answered_earlier"] < 200
     assert_each_answered_once(output, 200)

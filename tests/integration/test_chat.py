@@ -86,7 +86,7 @@ def test_ctrl_c_stops_only_the_answer(terminal):
 
 def test_a_conversation_that_outgrows_the_context_forgets_its_beginning(terminal):
     question = "apple " * 150 + "What is the capital of France?"
-    shown = [enter(terminal, question) for _ in range(3)]
+    shown = [enter(terminal, question) for __ in range(3)]
     assert all(re.search(SPEED, text) for text in shown)
     assert "To make room" in "".join(shown)
     enter(terminal, "/clear")

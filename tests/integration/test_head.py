@@ -49,7 +49,7 @@ def planned_head(path):
 
 
 def test_no_other_spelling_of_a_guarded_flag_gets_through(engine, small_model):
-    usage = subprocess.run([engine / "llama", "serve", "--help"], capture_output=True, text=True).stdout
+    usage = subprocess.run([engine / "llama", "serve", "--help"], capture_output=True, text=True, check=False).stdout
     options = [re.findall(r"-[\w.-]+", line) for line in re.findall(r"^-[\w.-]+(?:, +-[\w.-]+)*", usage, re.MULTILINE)]
     assert len(options) > 200
     for flags in (flags for flags in options if any(map(is_refused, flags))):

@@ -23,7 +23,9 @@ SMALL = Spec(
 
 
 def cli(*arguments):
-    return subprocess.run([sys.executable, "-m", "llamaherd", "lab", *arguments], capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, "-m", "llamaherd", "lab", *arguments], capture_output=True, text=True, check=False
+    )
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +39,9 @@ def lab(tmp_path_factory):
 def test_plain_ansible_becomes_root_on_the_inventory_with_host_keys_checked(lab):
     command = ["ansible", "all", "-i", lab.folder, "--become", "-m", "command", "-a", "whoami"]
     environment = {**os.environ, "ANSIBLE_HOST_KEY_CHECKING": "true", "ANSIBLE_NOCOLOR": "true"}
-    output = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
+    output = subprocess.run(
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    ).stdout
     assert sorted(line.split()[0] for line in output.splitlines() if "rc=0" in line) == ["board", "pi"]
     assert output.splitlines().count("root") == 2
 
@@ -72,7 +76,7 @@ def test_down_removes_its_own_lab_alone(lab, tmp_path):
         assert cli("down", tmp_path).returncode == 0
 
     listings = "podman ps --all; podman network ls; ip link; ps -eww -o args"
-    left = subprocess.run(listings, shell=True, capture_output=True, text=True).stdout
+    left = subprocess.run(listings, shell=True, capture_output=True, text=True, check=False).stdout
     assert lab.name[-8:] in left
     assert other.name[-8:] not in left
     assert (tmp_path / "notes").read_text() == "mine"

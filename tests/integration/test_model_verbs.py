@@ -22,7 +22,9 @@ class Machine:
     def run(self, *arguments):
         command = [sys.executable, "-m", "llamaherd", *arguments]
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
-        return subprocess.run(command, cwd=self.folder, env=self.environment, **options)
+        return subprocess.run(
+            command, cwd=self.folder, env=self.environment, check=options.pop("check", False), **options
+        )
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +69,7 @@ def test_an_unknown_or_unclear_name_is_refused(machine, arguments, message):
 
 
 def test_rm_keeps_a_file_until_its_last_name_is_gone(machine):
-    first, second, _ = (it["id"] for it in json_of(machine.run("list", "--json")))
+    first, second, __ = (it["id"] for it in json_of(machine.run("list", "--json")))
     assert machine.run("rm", first).stdout == "deleted twin\n"
     assert json_of(machine.run("show", "twin", "--json"))["id"] == second
     assert machine.run("rm", "twin").returncode == 0

@@ -21,17 +21,19 @@ def first_run(one_machine):
 
 
 def engines_running(machine):
-    return subprocess.run(["pgrep", "-f", str(machine.state)], capture_output=True, text=True).stdout.split()
+    return subprocess.run(
+        ["pgrep", "-f", str(machine.state)], capture_output=True, text=True, check=False
+    ).stdout.split()
 
 
 def test_the_first_run_answers_and_shows_its_progress(first_run):
-    result, _ = first_run
+    result, __ = first_run
     assert "Paris" in result.stdout
     assert all(step in result.stderr for step in ("preflight", "llama_cpp", "inference"))
 
 
 def test_it_writes_only_to_the_cache_and_state_folders(first_run, one_machine):
-    _, added_to_clone = first_run
+    __, added_to_clone = first_run
     assert not added_to_clone
     assert {path.name for path in one_machine.home.iterdir()} == {".cache", ".local"}
     assert [path.name for path in (one_machine.home / ".local").iterdir()] == ["state"]

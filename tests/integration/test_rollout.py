@@ -99,7 +99,9 @@ def test_like_nodes_share_one_build_under_either_name_of_the_worker(cluster):
     assert [cluster.ran(step) for step in ("rpc", "ggml-cpu", "llama-app")] == [1, 1, 1]
     assert [(cluster.current(name) / "llama").exists() for name in "abcd"] == [True, True, False, True]
     assert is_settled(cluster.node("d"), cluster.revision)
-    usage = subprocess.run([cluster.current("c") / "ggml-rpc-server", "--help"], capture_output=True, text=True)
+    usage = subprocess.run(
+        [cluster.current("c") / "ggml-rpc-server", "--help"], capture_output=True, text=True, check=False
+    )
     assert "--port" in usage.stderr
 
 

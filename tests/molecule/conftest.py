@@ -19,7 +19,7 @@ def llamaherd(lab):
 
     def run(*arguments):
         command = [sys.executable, "-m", "llamaherd", *arguments, "-i", lab.folder]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
 
     return run
 
@@ -30,7 +30,7 @@ def site(lab):
 
     def run(*arguments):
         command = ["ansible-playbook", "-i", lab.folder, "llamaherd.cluster.site", *arguments]
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 

@@ -45,7 +45,7 @@ def streaming(status, text="Count upwards.", tokens=3000):
         with client.chat.completions.create(
             model="chat", messages=messages, max_tokens=tokens, stream=True, extra_body=options
         ) as stream:
-            next(stream)
+            assert next(stream, None)
             yield stream
 
 

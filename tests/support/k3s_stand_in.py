@@ -62,7 +62,7 @@ def main(version):
     elif verb == "kubectl":
         os.execvp("kubectl", ["kubectl", f"--kubeconfig={ETC}/k3s.yaml", *arguments])
     else:
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        signal.signal(signal.SIGTERM, lambda *__: sys.exit())
         try:
             serve(verb, yaml.safe_load((ETC / "config.yaml").read_text()))
         finally:
@@ -142,7 +142,7 @@ def start_control_plane(config):
 
 
 def join(config):
-    pin, _, login = config["token"].partition("::")
+    pin, __, login = config["token"].partition("::")
     password = login.removeprefix("node:")
     unverified = (f"--server={config['server']}", "--insecure-skip-tls-verify", f"--token={password}")
     question = ("get", "configmap", "kube-root-ca.crt", "--output=jsonpath={.data.ca\\.crt}")

@@ -103,7 +103,7 @@ def device_tree(model, *compatible):
 
 
 def jetson(model, module, soc, l4t):
-    major, _, revision = l4t.partition(".")
+    major, __, revision = l4t.partition(".")
     release = f"# R{major} (release), REVISION: {revision}, GCID: 1, BOARD: generic, EABI: aarch64, DATE: Tue Aug 1\n"
     return device_tree(model, f"nvidia,{module}", f"nvidia,{soc}") + Parts({"/etc/nv_tegra_release": release})
 

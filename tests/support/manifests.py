@@ -44,7 +44,7 @@ _PREPARED = {"image": "localhost/node:1", "python": "/usr/bin/python3.11", "uid"
 
 def _host(number, node):
     gpus = [
-        {"vendor": node.name, "driver": "bound", "uuid": "GPU-1" * (node.name == "nvidia")} for _ in node.devices[1:]
+        {"vendor": node.name, "driver": "bound", "uuid": "GPU-1" * (node.name == "nvidia")} for __ in node.devices[1:]
     ]
     facts = {"address": f"10.0.0.{number}", "ports": [], "disk": {"data_free": 2**40}, "gpus": gpus, "jetson": None}
     facts["interface"] = "eth0"

@@ -27,7 +27,7 @@ class ModelServer(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *__):
         self.shutdown()
         self.server_close()
 
@@ -43,7 +43,7 @@ class ModelServer(ThreadingHTTPServer):
         self.files[f"/api/models/{name}"] = json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode()
 
     def download_offsets(self):
-        ranges = [re.fullmatch(r"bytes=(\d+)-", headers.get("Range", "")) for _, headers in self.requests]
+        ranges = [re.fullmatch(r"bytes=(\d+)-", headers.get("Range", "")) for __, headers in self.requests]
         return [int(match[1]) for match in ranges if match]
 
 
@@ -79,5 +79,5 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.may_finish.wait()
         self.wfile.write(body[length // 2 :])
 
-    def log_message(self, *_):
+    def log_message(self, *__):
         pass

@@ -21,7 +21,7 @@ def cluster_of(nodes, listening=()):
     facts = {"ports": listening, "disk": {"data_free": 2**40}}
     names = enumerate(["controller", *sorted(nodes)], 1)
     hosts = {name: Host(Remote(name), {**facts, "address": f"10.0.0.{number}"}, engine) for number, name in names}
-    return SimpleNamespace(hosts=hosts, controller=hosts["controller"], progress=lambda *_: None)
+    return SimpleNamespace(hosts=hosts, controller=hosts["controller"], progress=lambda *__: None)
 
 
 def services_for(served, group, listening=(), applied=()):

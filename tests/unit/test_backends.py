@@ -63,12 +63,12 @@ def test_automatic_choice(machine, backends):
     devices, cuda = EXPECTED[machine]
     chosen = backends(machine)
 
-    assert [device.backends for device in chosen.devices] == [order for _, order, _ in devices]
-    for device, (name, _, reason) in zip(chosen.devices, devices, strict=True):
+    assert [device.backends for device in chosen.devices] == [order for __, order, __ in devices]
+    for device, (name, __, reason) in zip(chosen.devices, devices, strict=True):
         assert name in device.name
         assert reason in device.reason
     builds = {build.backend: build for build in chosen.builds}
-    assert set(builds) == {order[0] for _, order, _ in devices if order}
+    assert set(builds) == {order[0] for __, order, __ in devices if order}
     if cuda:
         toolkit, options = builds["cuda"].toolkit, builds["cuda"].cmake_options
         assert (toolkit.version, toolkit.source, options["CMAKE_CUDA_ARCHITECTURES"]) == cuda

@@ -26,7 +26,7 @@ def simulate(speeds, lengths, predicted=None, slots=8):
     left = {}
     while dispatcher.unanswered:
         left.update({(head, number): length for head, number, length in dispatcher.dispatch(now)})
-        held = Counter(head for head, _ in left)
+        held = Counter(head for head, __ in left)
         assert max(held.values()) <= slots
         rates = {key: speeds[key[0]] / held[key[0]] for key in left}
         head, number = first = min(left, key=lambda key: left[key] / rates[key])
@@ -143,7 +143,7 @@ class NightWindow(Echo):
 
 def test_prompts_that_the_window_cuts_off_are_asked_again_when_it_opens(batch, monkeypatch):
     rank = NightWindow(batch)
-    monkeypatch.setattr(coordinator.time, "strftime", lambda _: rank.clock)
+    monkeypatch.setattr(coordinator.time, "strftime", lambda __: rank.clock)
     coordinator.coordinate({**JOB, "window": "23:00-06:00"}, batch, rank)
     assert rank.messages == [("work", "05:59"), ("pause", "06:00"), ("work", "23:00"), ("stop", "23:00")]
     assert rank.shown == "4 of 10 answered, waiting for 23:00-06:00 (controller's time: 06:00)"
@@ -173,12 +173,12 @@ def test_answers_in_a_newer_format_are_left_alone(batch):
 def test_a_prompt_fails_only_if_it_keeps_crashing_a_head_that_comes_back(monkeypatch, crashes, returns, status):
     over, posts, looks = threading.Event(), count(), count()
 
-    def post(*_):
+    def post(*__):
         if next(posts) < crashes:
             raise Failure("the connection was reset")
         return 200, {}
 
     client = work_period.Client({"service": "head", "url": "", "slots": 2}, "key", over)
     monkeypatch.setattr(client, "_post", post)
-    monkeypatch.setattr(work_period.web, "ask", lambda _: next(looks) < returns or over.set())
+    monkeypatch.setattr(work_period.web, "ask", lambda __: next(looks) < returns or over.set())
     assert (client.answer("/", {}) or ["unanswered"])[0] == status

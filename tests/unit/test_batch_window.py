@@ -38,7 +38,7 @@ def test_a_bad_window_is_refused_before_anything_is_set_up(tmp_path):
     command = [sys.executable, "-m", "llamaherd", "batch", "in.txt", "out.jsonl", "-mowner/repo", "--window=11pm-6am"]
     environment = {name: it for name, it in os.environ.items() if not name.startswith(("XDG_", "LLAMAHERD_"))}
     result = subprocess.run(
-        command, cwd=tmp_path, env=environment | {"HOME": str(tmp_path)}, capture_output=True, text=True
+        command, cwd=tmp_path, env=environment | {"HOME": str(tmp_path)}, capture_output=True, text=True, check=False
     )
     assert (result.returncode, "The window '11pm-6am' will not do" in result.stderr) == (2, True), result.stderr
     assert not list(tmp_path.rglob("llama.cpp"))

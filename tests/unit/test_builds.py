@@ -63,7 +63,7 @@ def test_only_a_processor_with_amx_gives_up_the_build_of_the_first_release():
     [(["avx2", "bmi2", "f16c", "fma"], ["native", "AVX2", "plain"]), (["asimd"], ["native", "plain"])],
 )
 def test_a_cpu_build_gives_way_only_to_one_that_the_processor_can_run(flags, names):
-    assert [name for name, _ in cpu_builds(node(flags=flags))] == names
+    assert [name for name, __ in cpu_builds(node(flags=flags))] == names
     keys = {needs(node(flags=flags, failed_cpu_builds=count))["cpu"].key for count in range(len(names))}
     assert len(keys) == len(names)
 
@@ -224,7 +224,7 @@ def listed(name, description, pci=""):
 )
 def test_each_card_is_matched_with_its_own_device(wanted, others, seen, names):
     pairs = devices.match(wanted, [listed(*device) for device in seen], wanted + others)
-    assert [found and found["name"] for _, found in pairs] == names
+    assert [found and found["name"] for __, found in pairs] == names
 
 
 def test_the_reserve_comes_off_a_card():

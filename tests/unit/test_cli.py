@@ -21,7 +21,9 @@ def llamaherd(tmp_path):
 
     def run(*arguments):
         command = [sys.executable, "-m", "llamaherd", *arguments]
-        return subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return subprocess.run(
+            command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+        )
 
     return run
 

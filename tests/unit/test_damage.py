@@ -44,7 +44,7 @@ def test_a_file_gets_its_mode(tmp_path, mode):
 def test_private_tools_that_end_between_two_files_are_not_installed(tmp_path, monkeypatch):
     (tmp_path / "made/conda-meta").mkdir(parents=True)
     (tmp_path / "made/conda-meta/python.json").write_text("{}")
-    monkeypatch.setattr(conda, "_environment", lambda *_: contextlib.nullcontext(tmp_path / "made"))
+    monkeypatch.setattr(conda, "_environment", lambda *__: contextlib.nullcontext(tmp_path / "made"))
 
     def provide(count):
         conda.provide(conda.Target(cut_after(tmp_path, count), "x86_64", "2.36", ""), ["python"], f"{tmp_path}/python")

@@ -26,7 +26,7 @@ def doctor(tmp_path):
             (tmp_path / "cluster" / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "cluster" / name).write_bytes(text.encode())
         command = [sys.executable, "-m", "llamaherd", "doctor", "--json", "-i", tmp_path / "cluster"]
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
         assert result.stdout, result.stderr
         return result.returncode, json.loads(result.stdout)
 

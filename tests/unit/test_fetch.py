@@ -132,7 +132,7 @@ def test_a_gated_repository_needs_the_token_which_follows_no_redirect_elsewhere(
         assert TOKEN not in repr(fetcher.missing(["owner/repo"]))
         assert fetch(fetcher, "owner/repo") == [content]
         assert fetch(fetcher, f"{storage.url}/blob") == [content]
-    assert {headers["Authorization"] for _, headers in storage.requests} == {None}
+    assert {headers["Authorization"] for __, headers in storage.requests} == {None}
     assert not any(TOKEN.encode() in file.read_bytes() for file in Path(fetcher.store.folder).rglob("*.*"))
 
 
@@ -310,7 +310,7 @@ def test_old_unfinished_work_is_pruned_but_nothing_of_the_users(fetcher):
 
 def test_unfinished_work_gives_way_to_a_model_that_needs_its_room(fetcher, tmp_path, content, monkeypatch):
     (tmp_path / "m.gguf").write_bytes(content)
-    monkeypatch.setattr(transfer, "free_bytes", lambda *_: transfer.SPARE_DISK + len(content) - 2**21)
+    monkeypatch.setattr(transfer, "free_bytes", lambda *__: transfer.SPARE_DISK + len(content) - 2**21)
     running = left_behind(fetcher, "downloads/aaaaaaaaaaaa/model.gguf.part", hours=0)
     with pytest.raises(Refusal, match="needs"):
         fetcher.missing(["m.gguf"])

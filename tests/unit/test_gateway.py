@@ -40,7 +40,7 @@ class Head(BaseHTTPRequestHandler):
         self.server.free.wait()
         self.do_GET()
 
-    def log_message(self, *_):
+    def log_message(self, *__):
         pass
 
 
@@ -117,7 +117,7 @@ def busy(tmp_path):
     with ThreadPoolExecutor(4) as pool, contextlib.ExitStack() as stack:
         one = Gateway(tmp_path, stack, ["chat"])
         one.heads[0].free.clear()
-        requests = [pool.submit(one.chat) for _ in range(4)]
+        requests = [pool.submit(one.chat) for __ in range(4)]
         one.wait_for_queue(3)
         yield one, requests
 
@@ -164,7 +164,7 @@ def test_a_heads_other_paths_stay_closed(many, path):
 
 
 def test_a_head_is_never_told_to_outlast_its_client(many):
-    _, text = many.ask("/v1/chat/completions", b'{"model": "chat"}', **{"X-Conversation-Id": "7", "X-Other": "8"})
+    __, text = many.ask("/v1/chat/completions", b'{"model": "chat"}', **{"X-Conversation-Id": "7", "X-Other": "8"})
     assert {"x-conversation-id", "x-other"} & set(map(str.lower, json.loads(text)["headers"])) == {"x-other"}
 
 
@@ -192,7 +192,7 @@ def test_the_one_healthy_replica_of_many_gets_every_request(tmp_path):
         crowded = Gateway(tmp_path, stack, ["chat"] * 20)
         for head in crowded.heads[:-1]:
             head.is_healthy = False
-        crowded.wait_until(lambda: {crowded.chat() for _ in range(20)} == {200})
+        crowded.wait_until(lambda: {crowded.chat() for __ in range(20)} == {200})
 
 
 def test_a_folders_name_stays_text_in_the_unit():

@@ -145,9 +145,9 @@ def fuzz(header, size, seed):
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
     chance, refused, rounds = random.Random(seed), 0, 1000
     nodes = nodes_of(*({"name": name, "memory_gib": 8, "memory_gb_per_s": 17} for name in "ab"))
-    for _ in range(rounds):
+    for __ in range(rounds):
         mutant = bytearray(header)
-        for _ in range(chance.randint(1, 3)):
+        for __ in range(chance.randint(1, 3)):
             patch = chance.choice([bytes(4), b"\xff" * 8, bytes([chance.randrange(13)]), chance.randbytes(2)])
             start = chance.randrange(chance.choice([900, len(header)]))
             mutant[start : start + chance.choice([len(patch)] * 9 + [0])] = patch

@@ -86,7 +86,7 @@ def layout(facts):
 def await_nodes(layout, nodes):
     """On hosts whose k3s runs, and whose API knows `nodes`."""
     listing = json.dumps({"items": nodes}).encode()
-    hosts = [SimpleNamespace(name=name, shell=lambda *_: "", run=lambda *_: listing) for name in layout.hosts]
+    hosts = [SimpleNamespace(name=name, shell=lambda *__: "", run=lambda *__: listing) for name in layout.hosts]
     installation.await_nodes(layout, hosts, Kubectl(hosts[0], 0))
 
 
@@ -156,7 +156,7 @@ def test_k3s_goes_up_one_minor_version_at_most(running, problem):
 
 
 def test_an_existing_server_stays(decide):
-    decided, problems, _ = decide({"boss": FIT, "a": FIT + installed("v1.34.10+k3s1")})
+    decided, problems, __ = decide({"boss": FIT, "a": FIT + installed("v1.34.10+k3s1")})
     assert (decided["servers"], problems) == (["a"], "")
 
 

@@ -207,7 +207,7 @@ def test_a_job_does_not_request_the_memory_that_a_paused_services_pods_keep():
 def test_a_job_needs_an_open_queue_and_slices_beside_the_services(queue, slices, reason):
     served = [{"spec": {**pod_of(it)[0], "nodeName": name}} for name, it in gpu_deployments().items()]
     kubectl = SimpleNamespace(
-        get=lambda kind, *_: served if kind == "pods" else [{"status": {"state": queue}}],
+        get=lambda kind, *__: served if kind == "pods" else [{"status": {"state": queue}}],
         nodes=lambda: {"nvidia": node(gpus=slices), "amd": node(), "plain": node()},
     )
     launcher, job, hosts = gpu_launch(kubectl)
@@ -242,7 +242,9 @@ def hub(tmp_path):
 
 def export_eks(hub, *arguments):
     command = [sys.executable, "-m", "llamaherd", "export", "eks", *arguments]
-    return subprocess.run(command, env=os.environ | {"HF_ENDPOINT": hub.url}, capture_output=True, text=True)
+    return subprocess.run(
+        command, env=os.environ | {"HF_ENDPOINT": hub.url}, capture_output=True, text=True, check=False
+    )
 
 
 def test_the_exported_pod_fetches_and_checks_its_model(hub, tmp_path):
@@ -251,7 +253,7 @@ def test_the_exported_pod_fetches_and_checks_its_model(hub, tmp_path):
     assert [it["kind"] for it in objects] == ["Namespace", "Deployment", "Service"], result.stderr
     command = [part.replace("/models", str(tmp_path)) for part in pod_of(objects[1])[0]["initContainers"][0]["command"]]
     hub.token = "secret"
-    assert subprocess.run([*command[:-1], "0" * 64], env=os.environ | {"HF_TOKEN": "secret"}).returncode
+    assert subprocess.run([*command[:-1], "0" * 64], env=os.environ | {"HF_TOKEN": "secret"}, check=False).returncode
     assert not list(tmp_path.glob("model*"))
     subprocess.run(command, env=os.environ | {"HF_TOKEN": "secret"}, check=True)
     assert (tmp_path / "model.gguf").read_bytes() == (tmp_path / "tiny.gguf").read_bytes()

@@ -59,7 +59,7 @@ def test_a_vision_model_can_be_served_for_text_alone():
 )
 def test_an_input_as_long_as_the_context_can_be_embedded(numbers, ubatch):
     asked = order(having(DENSE_1B, numbers), context=2048)
-    _, head = planned(asked, BOARDS)
+    __, head = planned(asked, BOARDS)
     assert ("--embeddings" in head["argv"], value(head, "--ubatch-size")) == (True, ubatch)
     assert "tensor" not in {group.split for layout in candidates(asked.request, BOARDS) for group in layout}
 

@@ -14,7 +14,7 @@ PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 
 def test_the_collection_and_the_package_agree():
     assert yaml.safe_load((CHECKOUT / "galaxy.yml").read_text())["version"] == PROJECT["version"]
-    _, *requirements = (CHECKOUT / "meta" / "requirements.txt").read_text().splitlines()
+    __, *requirements = (CHECKOUT / "meta" / "requirements.txt").read_text().splitlines()
     assert set(requirements) < set(PROJECT["dependencies"])
 
 
@@ -24,7 +24,8 @@ def test_every_package_that_is_imported_is_declared():
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
     # mpi4py comes with a job's own Open MPI.
-    imported = {name.partition(".")[0] for name in names} - {*sys.stdlib_module_names, "llamaherd", "mpi4py"}
+    known = {*sys.stdlib_module_names, "llamaherd", "ansible_collections", "mpi4py"}
+    imported = {name.partition(".")[0] for name in names} - known
     declared, providers = (
         {canonicalize_name(Requirement(it).name) for it in PROJECT["dependencies"]},
         packages_distributions(),

@@ -46,7 +46,7 @@ def run_script(tmp_path):
         text = render("power", "set.sh.j2", state=asdict(state), llamaherd_data_dir=tmp_path).replace(
             "/sys/", f"{tmp_path}/sys/"
         )
-        return subprocess.run(["sh", "-c", text], env=environment, capture_output=True, text=True)
+        return subprocess.run(["sh", "-c", text], env=environment, capture_output=True, text=True, check=False)
 
     return run
 

@@ -40,7 +40,7 @@ def test_every_whole_quantization_is_judged_from_one_header(hub):
         ("m-UD-Q4_K_M.gguf", True),
         ("Q8_0", False),
     ]
-    assert [path for path, _ in hub.requests if "/api/" not in path] == [f"/owner/repo/resolve/{COMMIT}/m-F16.gguf"]
+    assert [path for path, __ in hub.requests if "/api/" not in path] == [f"/owner/repo/resolve/{COMMIT}/m-F16.gguf"]
     for offer in plan["quantizations"][1:]:
         assert resolve(offer["source"], Path()).size == pytest.approx(offer["bytes"])
 

@@ -7,7 +7,7 @@ from llamaherd.cluster.preflight.roster import Roster
 EVERYONE = ["boss", "a", "b"]
 
 
-def roster(silent=(), limit=EVERYONE, known=EVERYONE, was_absent=None, **wishes):
+def roster(silent=(), limit=tuple(EVERYONE), known=tuple(EVERYONE), was_absent=None, **wishes):
     answers = {name: name not in silent for name in limit}
     return Roster("boss", EVERYONE, answers, known, was_absent or {}, **wishes)
 

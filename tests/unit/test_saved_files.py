@@ -31,7 +31,9 @@ def test_every_file_is_read_and_no_value_is_misread(tmp_path, name, encoding, pr
     for path, text in {name: INVENTORIES[name], "group_vars/all.yml": variables}.items():
         (tmp_path / path).write_text(text, encoding, newline="\r\n")
     command = [sys.executable, "-m", "llamaherd", "doctor", "--json"]
-    result = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    result = subprocess.run(
+        command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
     assert result.stdout, result.stderr
     report = json.loads(result.stdout)
     assert (report["controller"], report["nodes"]) == ("here", ["here"])
@@ -42,6 +44,8 @@ def test_every_file_is_read_and_no_value_is_misread(tmp_path, name, encoding, pr
 def test_the_playbook_alone_names_the_file_that_ansible_cannot_read(tmp_path, name, encoding):
     (tmp_path / name).write_text(INVENTORIES[name], encoding)
     command = [sys.executable, "-m", "ansible", "playbook", "-i", tmp_path, "llamaherd.cluster.site"]
-    result = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    result = subprocess.run(
+        command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
     assert result.returncode
     assert f"{tmp_path / name}. Save it as UTF-8 without a byte-order mark" in result.stdout

@@ -127,7 +127,7 @@ def test_hosts_that_fail_or_hang_do_not_hold_up_the_others(tmp_path):
     assert errors.pop("hung") in ("connecting", "no answer")
     assert "llamaherd up" in errors.pop("bare")
     assert errors == {"off": "No route to host", "here": None}
-    eventually(lambda: subprocess.run(["pgrep", "-f", str(program)], capture_output=True).returncode)
+    eventually(lambda: subprocess.run(["pgrep", "-f", str(program)], capture_output=True, check=False).returncode)
 
 
 def test_64_nodes_scroll_on_a_small_terminal_with_trouble_first():

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Arguments: the mount point, what is to be mounted there, and whether fstab has just changed.
 automount=$(systemd-escape --path --suffix=automount "$1")
 mount=$(systemd-escape --path --suffix=mount "$1")

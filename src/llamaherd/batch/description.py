@@ -3,9 +3,6 @@
 import secrets
 from collections.abc import Sequence
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
-
 from llamaherd.digest import digest
 from llamaherd.node.job.job import SSH_PORT, Head, Job, Rank
 from llamaherd.node.service import Service
@@ -80,6 +77,10 @@ def job_secrets(job: Job) -> dict[str, dict[str, str]]:
 
 
 def _key_pair() -> tuple[str, str]:
+    # Imported here, because a plugin must load with nothing but Ansible's Jinja and YAML.
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
     key = Ed25519PrivateKey.generate()
     return (
         key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode(),

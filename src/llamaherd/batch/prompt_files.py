@@ -106,7 +106,7 @@ def parsed_json(place: str, text: str) -> Any:
 
     def without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(mapping := dict(pairs)) < len(pairs):
-            twin = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            twin = Counter(key for key, __ in pairs).most_common(1)[0][0]
             raise BadInput(place, f"the key {twin!r:.40} appears twice. Keep one.")
         return mapping
 
@@ -131,7 +131,7 @@ class _Table:
     def __init__(self, top: list[tuple[int, str]], lines: Lines) -> None:
         csv.field_size_limit(LONGEST_LINE)
         self._first, header, self._delimiter = self._find_header(top)
-        self._above = [line for _, line in top[: self._first - 1]]
+        self._above = [line for __, line in top[: self._first - 1]]
         self._lines = islice(lines, self._first, None)
         self._columns = list(map(_column, _cells([header], self._delimiter)))
         self._named = max(index for index, column in enumerate(self._columns, 1) if column)
@@ -183,7 +183,7 @@ class _Table:
         taken: list[str] = []
 
         def noting() -> Iterator[str]:
-            for _, line in self._lines:
+            for __, line in self._lines:
                 taken.append(line)
                 yield line
 

@@ -75,7 +75,7 @@ class Task:
             with path.open("rb") as file:
                 if record_id(self.batch, 1).encode() in file.readline(100):
                     file.seek(0)
-                    if sum(1 for _ in file) == self.prompts:
+                    if sum(1 for __ in file) == self.prompts:
                         return True
         raise Refusal(f"{path} exists, and is not the whole result of this job. Move it away, or name another file.")
 

@@ -12,7 +12,7 @@ from .view import View
 def serving_here(view: View) -> Iterator[list[subprocess.Popen[bytes]]]:
     """Start what is not running already, and yield those processes."""
     machine, states = view.controller, view.overview["services"]
-    services = [service for _, service in view.services()]
+    services = [service for __, service in view.services()]
     with contextlib.ExitStack() as stack:
         processes = [
             # In a session of its own, so that Ctrl-C stops an answer and not the model. Closing its input ends it.

@@ -66,7 +66,7 @@ def recent_failures(folder: Folder, model: str) -> list[str]:
     time.sleep(0.5)  # for the supervisor to notice
     view = View(folder)
     own = [(host, service) for host, service in view.services() if service["model"] == model]
-    reports = view.reports({host for host, _ in own})
+    reports = view.reports({host for host, __ in own})
     states = [_service(host, service, reports[host]) for host, service in own]
     return [f"{it['host']}: the {it['role']} failed: {it['detail']}" for it in states if it["detail"]]
 

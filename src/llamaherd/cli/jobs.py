@@ -50,9 +50,11 @@ def follow(folder: Folder, task: Task) -> Progress:
 @contextlib.contextmanager
 def _bar(prompts: int) -> Iterator[Callable[[Progress], None]]:
     columns = (bars.SpinnerColumn(), bars.BarColumn(), bars.TextColumn("{task.description}"))
-    with bars.Progress(*columns, console=err, transient=True, refresh_per_second=4) as bar:
-        row = bar.add_task("", total=prompts)
-        yield lambda progress: bar.update(row, completed=progress.get("answered"), description=progress_text(progress))
+    with bars.Progress(*columns, console=err, transient=True, refresh_per_second=4) as display:
+        row = display.add_task("", total=prompts)
+        yield lambda progress: display.update(
+            row, completed=progress.get("answered"), description=progress_text(progress)
+        )
 
 
 def draw_shares(result: Progress) -> None:

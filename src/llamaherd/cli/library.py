@@ -67,7 +67,7 @@ class Library:
 def running(view: View) -> list[dict[str, Any]]:
     """A head is ready only while its workers are, so only heads are asked."""
     heads = [(host, service) for host, service in view.services() if service["role"] == "head"]
-    reports = view.reports({host for host, _ in heads})
+    reports = view.reports({host for host, __ in heads})
     states: dict[str, list[str]] = {}
     for host, service in heads:
         states.setdefault(service["model"], []).append(status_of(service, reports[host])["state"])

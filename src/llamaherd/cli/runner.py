@@ -92,8 +92,8 @@ class Runner:
         with (
             tempfile.TemporaryDirectory(dir=self.folder.cache) as scratch,
             log_path.open("w", buffering=1) as log,
-            progress.live if err.is_terminal and not self.shows_ansible else contextlib.nullcontext(),
             _restoring_signals(),
+            progress.live if err.is_terminal and not self.shows_ansible else contextlib.nullcontext(),
         ):
 
             def handle(event: dict[str, Any]) -> bool:

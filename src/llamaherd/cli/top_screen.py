@@ -90,7 +90,7 @@ def _table(picture: Picture) -> tuple[Text, list[Text]]:
     """The heading and the rows. Hosts in trouble come first, so that they show without scrolling."""
     hosts = sorted(picture["hosts"].items(), key=lambda entry: not (entry[1]["error"] or entry[1]["problems"]))
     rows = [(list(_COLUMNS), Text()), *(row for name, host in hosts for row in _rows(printable(name), host))]
-    widths = [max(len(cells[index]) for cells, _ in rows if index < len(cells)) for index in range(len(_COLUMNS))]
+    widths = [max(len(cells[index]) for cells, __ in rows if index < len(cells)) for index in range(len(_COLUMNS))]
 
     def aligned(index: int, cell: str) -> str:
         return cell.ljust(widths[index]) if index < 2 else cell.rjust(widths[index])

@@ -57,4 +57,4 @@ def _ssh(remote: Remote, control: Path, *arguments: str) -> int:
     program, *rest = remote.ssh
     quiet = subprocess.DEVNULL
     argv = [program, f"-oControlPath={control}", *arguments, *rest]
-    return subprocess.run(argv, stdin=quiet, stdout=quiet, stderr=quiet).returncode
+    return subprocess.run(argv, stdin=quiet, stdout=quiet, stderr=quiet, check=False).returncode

@@ -69,13 +69,13 @@ class View:
         """Whether the applied plan can answer without a playbook."""
         if not self.folder.is_local:
             return bool(self.plan.get("serving"))
-        files = [path for _, service in self.services() for path in (service["argv"][0], *service["files"])]
+        files = [path for __, service in self.services() for path in (service["argv"][0], *service["files"])]
         return bool(self.overview["committed"]) and all(map(os.path.exists, files))
 
     @property
     def has_unchecked_model(self) -> bool:
         """On one machine alone, a playbook must read such a file before it is loaded. A cluster's heads run already."""
-        files = [path for _, service in self.services() for path in service["files"]] if self.folder.is_local else []
+        files = [path for __, service in self.services() for path in service["files"]] if self.folder.is_local else []
         return not all(map(seals.is_unbroken, files))
 
     def find_model(self, model: str) -> str | None:
@@ -112,7 +112,7 @@ class View:
         """The base URL for clients on this machine."""
         gateway = self.overview.get("gateway")
         if not gateway:
-            heads = [service for _, service in self.services() if service["role"] == "head"]
+            heads = [service for __, service in self.services() if service["role"] == "head"]
             return f"{url_of(heads[0])}/v1" if heads and self.folder.is_local else None
         if not gateway["tunnel"] and (not gateway["up"] or _can_connect(gateway["url"])):
             return f"{gateway['url']}/v1"
@@ -124,7 +124,7 @@ class View:
         It reaches a TLS gateway over SSH, and so needs no trust in its certificate.
         """
         if self.folder.is_local:
-            home, names = Home(Path(self.controller.data_dir)), [service["name"] for _, service in self.services()]
+            home, names = Home(Path(self.controller.data_dir)), [service["name"] for __, service in self.services()]
             is_ready = all(supervisor_pid(home, name) and home.state(name)["state"] == "ready" for name in names)
             return self.endpoint() if is_ready else None
         endpoint = self.endpoint() if self.overview.get("gateway", {}).get("up") else None

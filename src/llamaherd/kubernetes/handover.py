@@ -34,7 +34,7 @@ def running(kubectl: Kubectl) -> dict[str, str]:
 
 
 def in_pods(applied: AppliedPlan) -> set[str]:
-    return {it["name"] for _, it in hosted_services(applied) if applied.get("serving") and it.get("in_pod")}
+    return {it["name"] for __, it in hosted_services(applied) if applied.get("serving") and it.get("in_pod")}
 
 
 def still_in_pods(applied: AppliedPlan, kubectl: Kubectl | None, in_play: Collection[str]) -> set[str]:
@@ -123,7 +123,7 @@ class Handover:
         }
         self.cluster.progress(self.kubectl.server.name, f"starting {len(wanted)} pods")
         if found := self.kubectl.wait(
-            lambda: ", ".join(name for name, _ in wanted.items() - running(self.kubectl).items())
+            lambda: ", ".join(name for name, __ in wanted.items() - running(self.kubectl).items())
         ):
             raise HerdError(
                 f"After {self.kubectl.wait_seconds:.0f} s, no pod runs for {found}. New services stay under systemd.\n"

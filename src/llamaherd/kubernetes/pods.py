@@ -78,7 +78,7 @@ class Site:
             "securityContext": self._privileges(needs),
             "volumeMounts": [
                 {"name": f"volume-{index}", "mountPath": path, "readOnly": read_only}
-                for index, (path, read_only, _) in enumerate(volumes)
+                for index, (path, read_only, __) in enumerate(volumes)
             ],
         }
         spec = {
@@ -101,7 +101,7 @@ class Site:
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             "containers": [container],
-            "volumes": [{"name": f"volume-{index}", **source} for index, (_, _, source) in enumerate(volumes)],
+            "volumes": [{"name": f"volume-{index}", **source} for index, (*__, source) in enumerate(volumes)],
         }
         if needs.nvidia_cards or ("vulkan" in needs.backends and device_plugin.cards(self.host.facts)):
             # Two slices may be the same card, and a plan names cards by their number on the host. So the pod sees all.

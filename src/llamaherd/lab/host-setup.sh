@@ -1,5 +1,5 @@
 # Runs once inside every new host, from /lab, which also holds the files named here.
-cd /lab
+cd /lab || exit
 cp hosts hostname environment /etc/
 cp ca.crt /etc/ssl/certs/ca-certificates.crt
 cp ca.crt /usr/local/share/ca-certificates/lab.crt

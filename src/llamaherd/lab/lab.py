@@ -194,7 +194,7 @@ class Lab:
         try:
             self._builder.up(Spec([Host("builder", ["controller", "nodes"], WARM)]))
             build = [sys.executable, "-m", "llamaherd", "up", "--tags=llama_cpp", "-i", str(self._builder.folder)]
-            if subprocess.run(build, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
+            if subprocess.run(build, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode:
                 raise HerdError("The lab's build of llama.cpp failed, as said above.")
         finally:
             self._builder.down()

@@ -22,7 +22,7 @@ _ERROR_LINES = 15
 def run(*argv: object, cwd: Path | None = None) -> str:
     command = [str(part) for part in argv]
     result = subprocess.run(
-        command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
     )
     if result.returncode:
         reason = "\n".join((result.stdout + result.stderr).strip().splitlines()[-_ERROR_LINES:])
@@ -75,7 +75,9 @@ def download_settings() -> dict[str, str]:
     """The environment in which a host reaches the same package index and model hub as this machine."""
     settings = {name: value for name, value in os.environ.items() if name.startswith(("HF_HUB_", "HF_ENDPOINT"))}
     settings.pop("HF_HUB_CACHE", None)
-    listing = subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True).stdout
+    listing = subprocess.run(
+        [sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True, check=False
+    ).stdout
     # Reversed, so that pip's environment, which is listed first, wins over its files.
     for line in reversed(listing.splitlines()):
         key, value = line.split("=", 1)

@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2016 # some of it is for another shell
 # Builds one component of llama.cpp and packs it as WORK/KEY.tar. Run again, it resumes.
 # The last two lines of output are the CPU time used, and the size and checksum of the result.
 # It has hand_over and as_user from unprivileged.py.

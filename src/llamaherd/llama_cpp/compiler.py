@@ -85,7 +85,7 @@ def _run(
         log = f"{node.root}/{component.name}.log"
         node.remote.write(log, "\n".join([f"Built in {node.work_dir}", *lines]).encode())
         raise explain(node, component, lines or [str(error)], log) from None
-    size, sha256, _ = lines[-1].split()
+    size, sha256, __ = lines[-1].split()
     cpu_seconds = sum(60 * int(minutes) + float(seconds) for minutes, seconds in _TIME.findall(lines[-2]))
     return Compiled(File(node.remote, f"{node.work_dir}/{component.key}.tar", int(size), sha256), round(cpu_seconds))
 

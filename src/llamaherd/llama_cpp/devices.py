@@ -82,7 +82,7 @@ class Install:
     def ask(self, backend: str, *device: str) -> Any:
         """The back end's devices, or with a device's name, how far off each of its results is."""
         python = self.node.facts["python"]
-        output, _ = self.run(python, "-I", "-", self.folder, backend, *device, stdin=PROGRAM.read_bytes())
+        output, __ = self.run(python, "-I", "-", self.folder, backend, *device, stdin=PROGRAM.read_bytes())
         return json.loads(output.splitlines()[-1])
 
 

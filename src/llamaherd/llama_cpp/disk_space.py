@@ -23,14 +23,14 @@ def _private(component: Component) -> list[tuple[int, int]]:
 
 
 def _result_bytes(component: Component) -> int:
-    return (component.kind.result_mib + sum(libraries for _, libraries in _private(component))) * MIB
+    return (component.kind.result_mib + sum(libraries for __, libraries in _private(component))) * MIB
 
 
 def _work_bytes(built: Iterable[Component]) -> int:
     """What the work folder grows to. Components with the same tools share them."""
     tools, results = {}, 0
     for component in built:
-        tools[component.packages] = sum(size for size, _ in _private(component)) * MIB
+        tools[component.packages] = sum(size for size, __ in _private(component)) * MIB
         results += component.kind.work_mib * MIB + _result_bytes(component)
     return sum(tools.values()) + results
 
@@ -61,7 +61,7 @@ def check(
             job = f"building {', '.join(it.name for it in built)}" if built else "installing llama.cpp"
             problems.append(_shortage(node.remote, job, node.remote.data_dir, needed, free, "llamaherd_data_dir"))
     if builds:
-        needed = _BASE + sum(_result_bytes(component) for component, _ in builds)
+        needed = _BASE + sum(_result_bytes(component) for component, __ in builds)
         if needed > (free := free_bytes(store.host, store.folder)):
             problems.append(
                 _shortage(store.host, "keeping the builds", store.folder, needed, free, "llamaherd_store_dir")

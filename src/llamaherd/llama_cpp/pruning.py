@@ -36,7 +36,7 @@ def prune_store(store: Store, in_use: Collection[str], cap: float) -> None:
     if not (archives := ownership.ours(store.host, store.folder, ownership.ARCHIVES)):
         return
     rows = (line.split(" ", 2) for line in store.host.shell(_DESCRIBE, store.folder, *archives).splitlines())
-    sizes = {name: int(size) for _, size, name in sorted(rows, key=lambda row: -float(row[0]))}
+    sizes = {name: int(size) for __, size, name in sorted(rows, key=lambda row: -float(row[0]))}
     used = [name for name in sizes if name in in_use or PurePosixPath(name).name.rpartition("-")[0] in in_use]
     spare = [name for name in sizes if name not in used]
     surplus = [

@@ -115,7 +115,7 @@ class Rollout:
 
     def _next_safest(self, node: Node, faults: Sequence[Problem], notes: list[str]) -> Node:
         if faults[0].backend == "cpu":
-            failed, *following = (name for name, _ in cpu_builds(node)[node.failed_cpu_builds :])
+            failed, *following = (name for name, __ in cpu_builds(node)[node.failed_cpu_builds :])
             text = f"The {failed} CPU build failed its check ({faults[0].text})"
             if not following or faults[0].is_lack_of_memory:
                 raise HerdError("\n".join([f"{node.name}: llama.cpp was not installed.", *notes, f"{text}."]))

@@ -199,5 +199,5 @@ def _run(host: Remote, script_and_arguments: list[str], advice: str) -> None:
 
 
 def _file(host: Remote, path: str) -> File:
-    size, sha256, _ = host.shell('stat -c %s "$1"; sha256sum < "$1"', path).split()
+    size, sha256, __ = host.shell('stat -c %s "$1"; sha256sum < "$1"', path).split()
     return File(host, path, int(size), sha256)

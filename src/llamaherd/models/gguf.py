@@ -72,10 +72,10 @@ def read_header(read: Callable[[int], bytes], size: int, label: str, with_words:
     tensor_count, key_count = parser.count("tensors", MAX_TENSORS), parser.count("keys", MAX_KEYS)
     metadata: dict[str, Any] = {}
     words: list[bytes] = []
-    for _ in range(key_count):
+    for __ in range(key_count):
         key = parser.text(_MAX_NAME_BYTES)
         metadata[key] = parser.value(parser.number("I"), words if with_words and key == WORDS else None)
-    tensors = [parser.tensor() for _ in range(tensor_count)]
+    tensors = [parser.tensor() for __ in range(tensor_count)]
     if len(metadata) < key_count or len({tensor.name for tensor in tensors}) < tensor_count:
         raise parser.damaged("a key or a tensor appears twice")
     parser.check_data(tensors, metadata.get("general.alignment", 32))
@@ -160,7 +160,7 @@ class _Parser:
         """They are added to `texts`, if that is a list."""
         # Nearly all of a header's time is spent here, hence the local names.
         length_at, buffer, position, filled = struct.Struct("<Q").unpack_from, self.buffer, self.position, 0
-        for _ in range(count):
+        for __ in range(count):
             text_start = position + 8
             if text_start > filled:
                 self.fill(text_start)
@@ -175,7 +175,7 @@ class _Parser:
         name, dimensions = self.text(_MAX_NAME_BYTES), self.number("I")
         if not 1 <= dimensions <= 4:
             raise self.damaged(f"tensor {name[:64]!r} has {dimensions} dimensions")
-        shape = tuple(self.number("Q") for _ in range(dimensions))
+        shape = tuple(self.number("Q") for __ in range(dimensions))
         kind, offset = self.number("I"), self.number("Q")
         if kind not in TENSOR_TYPES:
             raise Refusal(

@@ -170,7 +170,7 @@ def _check_is_whole_model(headers: Sequence[Header], tensors: list[Tensor], labe
 def _tensors_by_layer(tensors: list[Tensor], count: int, label: str) -> list[dict[str, int]]:
     if count > MAX_LAYERS:
         raise Refusal(f"{label} has {count} layers, and the limit is {MAX_LAYERS}. Choose another file.")
-    layers: list[dict[str, int]] = [{} for _ in range(count)]
+    layers: list[dict[str, int]] = [{} for __ in range(count)]
     for tensor in tensors:
         if (match := _LAYER_TENSOR.match(tensor.name)) and int(match[1]) < count:
             layers[int(match[1])][match[2]] = tensor.size

@@ -88,7 +88,7 @@ def _web_origin(source: str) -> Origin:
 
     try:
         url = urlsplit(quote(source, safe="%/:=&?~#+!$,;'@()*[]"))
-        _ = url.port  # only reading it checks it
+        __ = url.port  # only reading it checks it
     except ValueError as error:
         raise Refusal(f"{shown(source)} is no valid URL: {error}. Correct it.") from None
     if url.username:

@@ -69,7 +69,7 @@ def _ports(service: Service) -> str:
 def _run(argv: list[str], rules: str = "") -> str:
     """The error, or nothing."""
     try:
-        result = subprocess.run(argv, input=rules, capture_output=True, text=True)
+        result = subprocess.run(argv, input=rules, capture_output=True, text=True, check=False)
     except FileNotFoundError:
         return f"{argv[0]} is not installed"
     return (result.stderr.strip() or f"{argv[0]} failed") if result.returncode else ""

@@ -81,7 +81,7 @@ def _vulkan_drivers() -> Iterator[Path]:
 def _libraries_of(files: Iterable[Path]) -> Iterator[Path]:
     # ldd complains of files that are no programs, and goes on.
     command = ["/sbin/runuser", "-u", USER, "--", "ldd", *map(str, files)]  # it may run what it looks at
-    listing = subprocess.run(command, capture_output=True, text=True).stdout
+    listing = subprocess.run(command, capture_output=True, text=True, check=False).stdout
     return (Path(os.path.normpath(path)) for path in re.findall(r"(?:=> |^\t)(/.*) \(0x", listing, re.MULTILINE))
 
 

@@ -88,7 +88,7 @@ def _run(engine: Engine, attached: bool) -> None:
     if attached:
         threading.Thread(target=_end_with_input, daemon=True).start()
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(stop, lambda *_: sys.exit())
+        signal.signal(stop, lambda *__: sys.exit())
     try:
         engine.report("starting")
         (head if engine.service["role"] == "head" else worker).Supervisor(engine).run()

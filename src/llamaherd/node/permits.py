@@ -37,7 +37,7 @@ def withdraw(name: str) -> None:
 
 def serve_when_permitted(home: Home, name: str) -> None:
     """A pod's main process. It restarts the service itself, since the kubelet would wait for up to five minutes."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, lambda *__: sys.exit())
     while True:
         print("llamaherd-node: standing by until this host permits the service", flush=True)
         while not (FOLDER / name).exists():

@@ -17,7 +17,7 @@ def status(home: Home) -> NodeStatus:
     if gateway:
         from . import web  # slow to import, and only the controller needs it
 
-        is_active = subprocess.run(["systemctl", "-q", "is-active", "llamaherd-gateway"]).returncode == 0
+        is_active = subprocess.run(["systemctl", "-q", "is-active", "llamaherd-gateway"], check=False).returncode == 0
         gateway["up"] = is_active and web.asks_for_key(f"{gateway['local_url']}/v1/models")
     records = [home.committed_file, *map(home.service_file, home.service_names())]
     records += [home.path / "state" / name for name in ("plan.json", "gateway.json")]

@@ -203,10 +203,10 @@ def _unit(name: str) -> str:
 
 
 def _systemctl(*arguments: str) -> str:
-    result = subprocess.run(["systemctl", *arguments], capture_output=True, text=True)
+    result = subprocess.run(["systemctl", *arguments], capture_output=True, text=True, check=False)
     if result.returncode:
         log = subprocess.run(
-            ["journalctl", "-o", "cat", "-n", "8", "-u", arguments[-1]], capture_output=True, text=True
+            ["journalctl", "-o", "cat", "-n", "8", "-u", arguments[-1]], capture_output=True, text=True, check=False
         )
         raise Failure(f"systemctl {' '.join(arguments)} failed:\n{log.stdout or result.stderr}")
     return result.stdout.strip()

@@ -22,7 +22,7 @@ def stamp(path: str) -> str:
 
 def _seal(path: str) -> tuple[str, str]:
     try:
-        sha256, _, sealed = Path(path + SUFFIX).read_text(errors="replace").strip().partition(" ")
+        sha256, __, sealed = Path(path + SUFFIX).read_text(errors="replace").strip().partition(" ")
     except FileNotFoundError:
         return "", ""
     return sha256, sealed

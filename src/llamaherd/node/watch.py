@@ -65,7 +65,7 @@ class Traffic:
         url = url_of(head)
         # llama.cpp adds an answer's tokens to its total only at the end, and until then counts them in the slot.
         # So an answer that ends between the two questions would be missed or counted twice.
-        for _ in range(3):
+        for __ in range(3):
             before = _metrics(url, self._key)
             slots: Any = before and web.ask(f"{url}/slots", key=self._key, timeout=_PATIENCE_SECONDS)
             after = _metrics(url, self._key) if slots else {}

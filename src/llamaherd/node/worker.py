@@ -93,7 +93,7 @@ class Supervisor:
                 self.end_headers()
                 self.wfile.write(body)
 
-            def log_message(self, *_: Any) -> None:
+            def log_message(self, *__: Any) -> None:
                 """The head asks every few seconds, which is not worth a log line."""
 
         return Handler

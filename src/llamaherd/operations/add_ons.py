@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from llamaherd.choices import check_choice
 from llamaherd.cluster.play import Play, Result
 from llamaherd.errors import HerdError
 from llamaherd.kubernetes import charts, dashboard, device_plugin, volcano
@@ -31,6 +32,7 @@ def k3s_wait(play: Play, until: str, **arguments: Any) -> Result:
         "queue": lambda play: volcano.await_queue(_kubectl(play)),
         "gpus": lambda play: device_plugin.await_slices(_kubectl(play), _gpu_nodes(play)[0]),
     }
+    check_choice(until, waits, "There is no waiting until")
     if not play.check_mode:
         waits[until](play, **arguments)
     return {}

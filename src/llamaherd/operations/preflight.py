@@ -127,7 +127,7 @@ class _Check:
             self.problems.add(name, [f"it holds the cluster's state, which cannot be read ({error})."])
         return {}
 
-    def damaged_models(self, _: Records) -> list[str]:
+    def damaged_models(self, __: Records) -> list[str]:
         store = self.play.store
         suspects = transfer.with_broken_seals(store.host, store.folder)
         return [

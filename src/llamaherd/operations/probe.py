@@ -57,7 +57,7 @@ def probe(play: Play, ansible_core: str, python: str = "auto") -> Result:
 
 def private_python(play: Play) -> Result:
     host = play.remote(play.host)
-    arch, _, glibc, *present = host.shell(_SURVEY, f"{_prefix(host)}/bin/python3").split()
+    arch, __, glibc, *present = host.shell(_SURVEY, f"{_prefix(host)}/bin/python3").split()
     if not present and not play.check_mode:
         play.progress(host.name, "installing a private Python")
         target = conda.Target(host, arch, glibc, play.setting("llama_cpp_conda_channel", host.name))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from llamaherd.batch.follow import refuse_during_job
+from llamaherd.choices import check_choice
 from llamaherd.cluster.play import Play, Result, diffs
 from llamaherd.errors import DoesNotFit, HerdError, Refusal
 from llamaherd.gateway import publishing
@@ -34,6 +35,7 @@ def inference(play: Play, operation: str = "serve", **arguments: Any) -> Result:
     operations: dict[str, Any] = {
         it.__name__: it for it in (serving.check, serving.serve, serving.pods, serving.plan, serving.bench)
     }
+    check_choice(operation, operations, "There is no operation")
     try:
         return dict(operations[operation](**arguments))
     except DoesNotFit as refusal:
@@ -127,6 +129,8 @@ class Serving:
             raise Refusal("That model is not being served as the cluster folder describes. Run `llamaherd up` first.")
         if cluster.has_gateway and not self.play.setting("inference_interrupt"):
             raise Refusal("A benchmark pauses the service. Allow that with --yes, or with inference_interrupt=true.")
+        if self.play.check_mode:
+            raise Refusal("A benchmark starts and stops the model, so it has no check mode.")
         refuse_during_job(cluster.controller.remote)
 
         reconciler = self._reconciler(check_mode=False, with_pods=True)

@@ -119,7 +119,7 @@ class Footprint:
 
     def tensor_rank(self, share: float, backend: str, ranks: int = 2) -> int:
         """All that one of the `ranks` devices of a tensor split holds, given its fraction of the whole."""
-        model, (key, _) = self.model, head_sizes(self.model)
+        model, (key, __) = self.model, head_sizes(self.model)
         block = 256 if "_K" in model.quantization or "IQ" in model.quantization else 128
         group = key * max(model.heads // max(model.kv_heads, 1), 1)
         attention = _Axis(max(model.heads * key, 1), math.lcm(group, block) or 1).fraction(share, ranks)

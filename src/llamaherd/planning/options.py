@@ -48,5 +48,5 @@ class Options:
 def _check(key: str, value: Any, where: str) -> None:
     if key in _CHOICES:
         check_choice(value, _CHOICES[key], f"{where} cannot be")
-    elif key in _LIMITS and (type(value) is not int or not 1 <= value <= _LIMITS[key]):
+    elif key in _LIMITS and (isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= _LIMITS[key]):
         raise Refusal(f"{where} is {value!r}. Make it a whole number from 1 to {_LIMITS[key]}.")

@@ -22,7 +22,7 @@ class Placement:
 
     @property
     def devices(self) -> list[Device]:
-        return [device for device, _ in self.parts]
+        return [device for device, __ in self.parts]
 
 
 def speed_under(head: str, device: Device) -> Speed:
@@ -38,10 +38,10 @@ def _slowest_fraction(load: Workload, proportion: float) -> float:
 def build(placement: Placement, load: Workload, nodes: Mapping[str, Node], offload_projector: bool = False) -> Group:
     pieces = list((_tensor_pieces if placement.split == "tensor" else _layer_pieces)(placement, load, nodes))
     if placement.split == "tensor":
-        seconds = max((time for _, time in pieces), key=lambda time: time.busy) + _reductions(placement, load, nodes)
+        seconds = max((time for __, time in pieces), key=lambda time: time.busy) + _reductions(placement, load, nodes)
     else:
-        seconds = sum((time for _, time in pieces), Seconds())
-    head, shares, head_bytes = nodes[placement.head], [share for share, _ in pieces], load.head_bytes
+        seconds = sum((time for __, time in pieces), Seconds())
+    head, shares, head_bytes = nodes[placement.head], [share for share, __ in pieces], load.head_bytes
     head_bytes += load.footprint.tensor_head * (placement.split == "tensor")
     gpu = _projector_on_gpu(placement) if offload_projector and load.projector else None
     if gpu:
@@ -123,7 +123,7 @@ def _is_within_host(placement: Placement) -> bool:
 
 
 def _tensor_pieces(placement: Placement, load: Workload, nodes: Mapping[str, Node]) -> Iterator[tuple[Share, Seconds]]:
-    whole = sum(proportion for _, proportion in placement.parts)
+    whole = sum(proportion for __, proportion in placement.parts)
     for device, proportion in placement.parts:
         fraction = _slowest_fraction(load, proportion / whole)
         held = load.footprint.tensor_rank(proportion / whole, device.backend, len(placement.parts))

@@ -78,7 +78,7 @@ def _assign_slots(
     for index in range(len(placements)):
         offer(index, 1)
     while slots and offers:
-        *_, index, group = heapq.heappop(offers)
+        *__, index, group = heapq.heappop(offers)
         growth = held_by([group]) - held_by([groups[index]] if index in groups else [])
         if all(count <= free[pool] for pool, count in growth.items()):
             free.update({pool: free[pool] - count for pool, count in growth.items()})

@@ -170,16 +170,16 @@ def send_line(process: subprocess.Popen[bytes], text: str) -> None:
 
 def all_or_none(commands: Sequence[tuple[Remote, Sequence[str], Any]]) -> None:
     """Run commands, each with a JSON input. They start once all are ready, and from then on need no connection."""
-    processes = [remote.start(["sh", "-ec", _WHEN_TOLD, "sh", *argv]) for remote, argv, _ in commands]
+    processes = [remote.start(["sh", "-ec", _WHEN_TOLD, "sh", *argv]) for remote, argv, __ in commands]
     try:
-        for (remote, _, request), process in zip(commands, processes, strict=True):
+        for (remote, __, request), process in zip(commands, processes, strict=True):
             assert process.stdout
             send_line(process, json.dumps(request))
             if not process.stdout.readline():
                 remote.finish(process)
         for process in processes:
             send_line(process, "go")
-        for (remote, _, _), process in zip(commands, processes, strict=True):
+        for (remote, __, __), process in zip(commands, processes, strict=True):
             remote.finish(process)
     finally:
         for process in processes:

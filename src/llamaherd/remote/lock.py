@@ -40,7 +40,7 @@ def hold(controller: Remote, pid: int) -> None:
         subprocess.Popen(beat, stdin=quiet, stdout=holder.stdin, stderr=quiet, start_new_session=True)
         return
     controller.finish(holder)
-    seconds, _, record = answer.partition(" ")
+    seconds, __, record = answer.partition(" ")
     if (other := json.loads(record)) != run:
         raise Refusal(
             f"{controller.name}: another run is changing this cluster: process {other['pid']} of "

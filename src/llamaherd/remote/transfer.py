@@ -97,7 +97,7 @@ def copy(
     host: Remote,
     path: str,
     mounted_at: str | None = None,
-    reach: Callable[[int], None] = lambda _: None,
+    reach: Callable[[int], None] = lambda __: None,
     mode: str = "644",
 ) -> bool:
     """Bring `source` to `path` on `host` and say whether that was needed.

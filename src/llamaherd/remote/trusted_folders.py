@@ -54,7 +54,7 @@ def _on_the_way(host: Remote, folders: Iterable[str]) -> Iterator[tuple[_Entry, 
     """All that exists of the folders, their parents, and the paths that links among those lead to."""
     wanted = {str(PurePosixPath(path)): False for path in folders}
     seen: set[str] = set()
-    for _ in range(8):  # links that lead in a circle fail whatever uses them
+    for __ in range(8):  # links that lead in a circle fail whatever uses them
         wanted = {str(parent): True for path in wanted for parent in PurePosixPath(path).parents} | wanted
         if not (new := sorted(wanted.keys() - seen)):
             return

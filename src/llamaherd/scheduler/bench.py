@@ -88,7 +88,7 @@ class Bench:
     def _turn(self, name: str, layout: Layout, users: int, index: int) -> dict[str, float]:
         replicas = self.plan if name.startswith("plan") else [self.ports.replica(self.served, it) for it in layout]
         self.deployer.try_out(replicas)
-        urls = [replica.url(self.deployer.cluster) for replica in replicas for _ in range(replica.group.slots)]
+        urls = [replica.url(self.deployer.cluster) for replica in replicas for __ in range(replica.group.slots)]
         urls = [self.url] if name == "plan" else urls
         if name == "plan":
             time.sleep(_GATEWAY_CHECK_SECONDS)  # until the gateway has seen that the heads are back

@@ -194,7 +194,7 @@ class Calibration:
             answers = self.deployer.send([ask(1, 24)] * 3 + [bulk] * bool(job.head), sender=head)
             return Timing(median(seconds(answers[:3], "predicted")), link_bytes_per_s=answers[-1]["bytes_per_s"])
         prompt, tokens, passes = _CPU_TRIAL if job.device.name == CPU else _GPU_TRIAL
-        for _ in range(passes):
+        for __ in range(passes):
             alone = self.deployer.send([ask(1, tokens), ask(prompt, tokens), ask(1, tokens)], sender=head)
             if job.partner:
                 return Timing(median(seconds(alone, "predicted")))

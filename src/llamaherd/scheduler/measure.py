@@ -65,7 +65,7 @@ def one_user(deployer: Deployer, url: str, served: Served, texts: Mapping[str, s
     """Tokens per second for each kind of prompt."""
     kinds = prompts.KINDS if served.context >= _LARGE_CONTEXT else prompts.KINDS[:1]
     warm_up = _chat(url, served, prompts.GREETING, 2)
-    _, *answers = deployer.send([warm_up, *(_chat(url, served, texts[kind], tokens) for kind in kinds)])
+    __, *answers = deployer.send([warm_up, *(_chat(url, served, texts[kind], tokens) for kind in kinds)])
     return dict(zip(kinds, map(_decode_tps, answers), strict=True))
 
 

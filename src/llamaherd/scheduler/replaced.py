@@ -28,7 +28,7 @@ class ReplacedGroups:
         """The services that stay running, by host."""
         reused = {(replica.group.head, replica.head_port) for replica in replicas}
         staying = [it for it in self._groups if (it[1]["group"]["head"], it[1]["head_port"]) not in reused]
-        held = held_by(Group.from_dict(record["group"]) for _, record in staying)
+        held = held_by(Group.from_dict(record["group"]) for __, record in staying)
         left = {pool: free - held[pool] for pool, free in self._free.items()}
         # Kept groups hold their memory already, however little is free by now.
         left |= {pool: size for pool, size in held_by(it.group for it in replicas).items() if not held[pool]}
@@ -36,12 +36,12 @@ class ReplacedGroups:
             self.stop("There is no room for the old plan beside the new")
             return {}
         services: Services = defaultdict(list)
-        for host, ports in (pair for _, record in staying for pair in _ports(record).items()):
+        for host, ports in (pair for __, record in staying for pair in _ports(record).items()):
             services[host] += [it for it in self._services.get(host, []) if it["port"] in ports]
         return services
 
     def stop(self, reason: str) -> None:
-        if names := ", ".join(dict.fromkeys(repr(name) for name, _ in self._groups)):
+        if names := ", ".join(dict.fromkeys(repr(name) for name, __ in self._groups)):
             self._cluster.progress("", f"{reason}, so {names} is out of service from now until the new plan runs.")
         self._groups = []
 

@@ -13,7 +13,7 @@ _ALIGNMENT = 32
 _F32 = 0
 _TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *(f"t{n}" for n in range(253))]
 _TOKEN_KINDS = [2, 3, 3, *[6] * 256, *[1] * 253]
-_TYPE_NUMBERS = {name: number for number, (name, _, _) in TENSOR_TYPES.items()}
+_TYPE_NUMBERS = {name: number for number, (name, __, __) in TENSOR_TYPES.items()}
 
 
 def weight_type(model: Model) -> str:
@@ -52,7 +52,7 @@ class Synthetic:
             header += _text(f"{name}.weight") + struct.pack(
                 f"<I{len(shape)}QIQ", len(shape), *shape, type_number, offset
             )
-            _, block_values, block_bytes = TENSOR_TYPES[type_number]
+            __, block_values, block_bytes = TENSOR_TYPES[type_number]
             offset = _aligned(offset + math.prod(shape) // block_values * block_bytes)
         return cls(header, _aligned(len(header)) + offset)
 

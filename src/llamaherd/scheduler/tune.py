@@ -124,7 +124,7 @@ class Tuning:
                     raise Fault(f"the output of {replica.group.describe()} is wrong")
         if self.request.slots == 1:
             return mean(measure.one_user(self.deployer, urls[0], self.served, prompts.TUNING, self._tokens).values())
-        each_slot = [url for replica, url in zip(replicas, urls, strict=True) for _ in range(replica.group.slots)]
+        each_slot = [url for replica, url in zip(replicas, urls, strict=True) for __ in range(replica.group.slots)]
         return measure.many_users(self.deployer, each_slot, self.served, self._tokens)
 
     def _expected_seconds(self, nodes: Sequence[Node], layout: Layout) -> float:

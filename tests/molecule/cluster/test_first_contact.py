@@ -46,7 +46,9 @@ class User:
         self.lab.exec(host, f"echo '{self.key.with_suffix('.pub').read_text()}' >> ~ops/.ssh/authorized_keys")
 
     def unattended(self, *arguments):
-        return subprocess.run([*LLAMAHERD, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return subprocess.run(
+            [*LLAMAHERD, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+        )
 
     def at_terminal(self, arguments, *dialogue):
         terminal = pexpect.spawn(LLAMAHERD[0], [*LLAMAHERD[1:], *arguments], encoding="utf-8", timeout=120)

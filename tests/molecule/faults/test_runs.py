@@ -97,7 +97,7 @@ def test_another_control_machine_changes_nothing_and_gets_the_same_key(lab, look
     shutil.copytree(lab.folder, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
     command = [sys.executable, "-m", "llamaherd", "up", "--json", "-i", tmp_path / "copy"]
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), "XDG_STATE_HOME": str(tmp_path / "state")}
-    status = json_of(subprocess.run(command, env=environment, capture_output=True, text=True))
+    status = json_of(subprocess.run(command, env=environment, capture_output=True, text=True, check=False))
     assert pids(status) == pids(before)
     assert status["api_key_file"] != before["api_key_file"]
     assert Path(status["api_key_file"]).read_text() == Path(before["api_key_file"]).read_text()

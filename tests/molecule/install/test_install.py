@@ -28,7 +28,13 @@ class Installation:
 
     def run(self, *command, **variables):
         result = subprocess.run(
-            command, cwd=self.folder, env=self.environment | variables, input="", capture_output=True, text=True
+            command,
+            cwd=self.folder,
+            env=self.environment | variables,
+            input="",
+            capture_output=True,
+            text=True,
+            check=False,
         )
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout

@@ -18,7 +18,7 @@ def play(lab, tmp_path):
         header = {"hosts": "all", "gather_facts": False, "become": True, "vars": {"changes": changes, **variables}}
         (tmp_path / "play.yml").write_text(json.dumps([header | {"tasks": tasks}]))
         command = ["ansible-playbook", "-i", lab.folder, tmp_path / "play.yml", *arguments]
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
         assert bool(result.returncode) == fails, result.stdout + result.stderr
         return " ".join((result.stdout + result.stderr).split())
 

@@ -30,7 +30,7 @@ def test_only_a_gpu_host_gets_the_toolkit_and_k3s_restarts_once_for_it(lab, play
         play("nvidia_device_plugin", "toolkit", gpu, nvidia_device_plugin_toolkit_repo="file:///tmp/nvidia")
         assert [lab.exec(it, "dpkg -s nvidia-container-toolkit").returncode for it in ("node1", "node2")] == [1, 0]
         node.run(["ln", "-s", "/bin/true", "/usr/bin/nvidia-container-runtime"])
-        assert [site("--tags=k3s").count("starting the k3s") for _ in range(2)] == [1, 0]
+        assert [site("--tags=k3s").count("starting the k3s") for __ in range(2)] == [1, 0]
     finally:
         node.shell(REMOVE_PACKAGE)
         site("--tags=k3s")

@@ -219,7 +219,7 @@ def test_an_agent_that_cannot_reach_the_server_says_so(lab):
     command += ["-e", '{"k3s_node_config": {"debug": false}}']
     lab.remote("controller").run(["nft", block])
     try:
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     finally:
         lab.remote("controller").run(["nft", "delete table ip t"])
     assert result.returncode

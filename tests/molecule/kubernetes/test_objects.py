@@ -73,7 +73,7 @@ def test_the_device_plugin_succeeds_only_with_cards_times_slices(kubectl, play):
         status = json.dumps({"status": {key: {"nvidia.com/gpu": count} for key in ("capacity", "allocatable")}})
         kubectl.run("patch", "node", *GPU_NODES, "--subresource=status", "--type=merge", f"--patch={status}")
 
-    def converge(slices, fails=False, gpu_nodes=GPU_NODES, away=()):
+    def converge(slices, fails=False, gpu_nodes=tuple(GPU_NODES), away=()):
         cards = {
             "hosts": {name: {"gpus": [{"uuid": "GPU-1"}, {"uuid": "GPU-2"}]} for name in gpu_nodes},
             "untouched": away,

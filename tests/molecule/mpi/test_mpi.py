@@ -51,7 +51,7 @@ def kill(lab, host, name):
     assert lab.exec(host, f"kill -9 {max(pids, key=int)}").returncode == 0
 
 
-def assert_nothing_is_left(lab, nodes=NODES):
+def assert_nothing_is_left(lab, nodes=tuple(NODES)):
     assert eventually(lambda: not any(processes(lab, host) for host in ["controller", *nodes]))
     assert eventually(lambda: not any("18400" in lab.output(host, "nft list ruleset") for host in nodes))
 

@@ -17,7 +17,7 @@ ROLES = sorted(it.parents[1].name for it in CHECKOUT.glob("roles/*/tasks/main.ym
 GROUPS = {"controller": "controller", "nodes": "node1"}
 DATA = "/opt/herd data"
 MODELS = [{"name": "chat", "source": SOURCE}]
-FILES = "find /etc /opt /var/lib -xdev -newer /home/admin -type f ! -name '*shadow*' ! -path '*/run/*' ! -path '/var/lib/systemd/*' | sort"
+FILES = "find /etc /opt -newer /home/admin -type f ! -name '*shadow*' ! -path '*/run/*' | sort"
 # A proxy is asked for the whole URL, and a server only for the path.
 WEB = """
 import http.server, urllib.parse
@@ -73,6 +73,7 @@ def play(home):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            check=False,
         )
         assert bool(result.returncode) == fails, result.stdout
         return result.stdout

@@ -9,7 +9,7 @@ LEFT = "find /var/lib /etc/systemd/system -path '*llamaherd*' -name '*power*'"
 @pytest.fixture
 def cap(lab):
     def read():
-        _, persistence, *_, watts, _, _, _ = lab.exec("card", "nvidia-smi --query-gpu=all").stdout.split(", ")
+        __, persistence, *__, watts, __, __, __ = lab.exec("card", "nvidia-smi --query-gpu=all").stdout.split(", ")
         return float(watts), persistence
 
     return read

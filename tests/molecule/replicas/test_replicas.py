@@ -138,7 +138,10 @@ def test_the_service_comes_back_when_a_benchmark_is_killed(lab, look):
         bench.kill()
         os.kill(int(playbook), signal.SIGKILL)
     assert not look()["healthy"]
-    eventually(lambda: subprocess.run(["pgrep", "-f", f"ansible-playbook.*{lab.folder}"]).returncode == 1, seconds=10)
+    eventually(
+        lambda: subprocess.run(["pgrep", "-f", f"ansible-playbook.*{lab.folder}"], check=False).returncode == 1,
+        seconds=10,
+    )
     eventually(lambda: look()["healthy"] and not lab.output("node2", "pgrep -x ggml-rpc-server"))
 
 

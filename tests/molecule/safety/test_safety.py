@@ -50,7 +50,7 @@ def test_pull_converts_without_root_and_leaves_nothing_running_when_it_is_killed
             assert {it.split()[0] for it in seen} == {"llamaherd-build"}
         assert "another run is changing this cluster" in llamaherd("rm", "chat").stderr
         pull.kill()
-    eventually(lambda: subprocess.run(["pgrep", "-f", f"pull.yml.*{lab.folder}"]).returncode == 1, 5)
+    eventually(lambda: subprocess.run(["pgrep", "-f", f"pull.yml.*{lab.folder}"], check=False).returncode == 1, 5)
     eventually(lambda: not users_of(lab, "controller", "[c]onvert_hf"), 5)
     assert json_of(llamaherd("pull", source, "--json"))[0]["fetched"]
     assert not lab.output("controller", f"find {STORE} ! -user root")
@@ -125,7 +125,7 @@ def test_the_key_never_goes_to_a_program_on_the_tunnels_port(lab, llamaherd, loo
     try:
         assert json_of(llamaherd("up", "--json"))["endpoint"].startswith("http://127.0.0.1:")
         assert llamaherd("down").returncode == 0
-        with impostor(8080) as (_, heard):
+        with impostor(8080) as (__, heard):
             json_of(llamaherd("up", "--json"))
             lab.remote("controller").shell("systemctl stop llamaherd-gateway")
             assert look()["endpoint"] is None
@@ -190,7 +190,7 @@ def test_a_miscompiled_build_gives_way_to_a_plainer_one_that_is_built_without_ro
     with start(lab, "up", "--json") as up:
         await_line(up, "compiling cpu")
         compilers = eventually(lambda: users_of(lab, "node1", "[c]c1") | users_of(lab, "node2", "[c]c1"))
-        output, _ = up.communicate()
+        output, __ = up.communicate()
     assert {it.split()[0] for it in compilers} == {"llamaherd-build"}
     assert "Paris" in answer(json.loads(output))
     notes = [

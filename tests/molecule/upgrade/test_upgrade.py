@@ -44,7 +44,7 @@ def stored(listing):
 def before(lab, released, tmp_path_factory):
     def old(*arguments):
         command = [*released, *arguments, "--json", "-i", lab.folder]
-        return json_of(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True))
+        return json_of(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False))
 
     if HAS_AMX:
         write_variables(lab, "amx", llama_cpp_cmake_options=AMX_OPTIONS)

@@ -42,7 +42,7 @@ class Destination:
         return ["ssh", "-T", "-oBatchMode=yes", f"-oConnectTimeout={CONNECT_SECONDS}", *options, self.host]
 
     def settings(self, name: str) -> list[str]:
-        return [value for setting, _, value in self._settings if setting == name]
+        return [value for setting, __, value in self._settings if setting == name]
 
     def setting(self, name: str) -> str:
         return next(iter(self.settings(name)), "")

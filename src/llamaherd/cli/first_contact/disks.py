@@ -28,7 +28,7 @@ def propose_store(controller: Remote, default: str) -> Proposal | None:
 
 def choose(survey: str) -> Proposal | None:
     lines = [line.strip().partition(" ") for line in survey.splitlines()]
-    rows = [(int(free), PurePosixPath(target)) for free, _, target in lines if free.isdigit()]
+    rows = [(int(free), PurePosixPath(target)) for free, __, target in lines if free.isdigit()]
     if not rows:
         return None
     default_free = rows[0][0]

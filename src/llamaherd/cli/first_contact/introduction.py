@@ -63,7 +63,7 @@ def _connection(destination: Destination, questions: Questions) -> Iterator[para
     try:
         with paramiko.Transport(_socket(destination)) as transport:
             if known:
-                types = {kind for kind, _ in known}
+                types = {kind for kind, __ in known}
                 options = transport.get_security_options()
                 options.key_types = sorted(options.key_types, key=lambda name: _key_type(name) not in types)
             transport.start_client(timeout=CONNECT_SECONDS)
@@ -93,7 +93,7 @@ def _accept(destination: Destination, key: paramiko.PKey, questions: Questions) 
 def _socket(destination: Destination) -> socket.socket | paramiko.ProxyCommand:
     host, port = destination.setting("hostname"), destination.setting("port")
     if jumps := destination.setting("proxyjump"):
-        earlier, _, last = jumps.rpartition(",")
+        earlier, __, last = jumps.rpartition(",")
         options = [f"{flag}{value}" for flag, value in (("-F", destination.ssh_config), ("-J", earlier)) if value]
         return paramiko.ProxyCommand(shlex.join(["ssh", *options, "-W", f"[{host}]:{port}", f"ssh://{last}"]))
     if command := destination.setting("proxycommand"):

@@ -26,7 +26,7 @@ def logs(
     view = View(Folder.find(inventory))
     for host in hosts or []:
         check_choice(host, view.connections.ssh, "The inventory has no host")
-    hosts = hosts or list(dict.fromkeys(host for host, _ in view.services()))
+    hosts = hosts or list(dict.fromkeys(host for host, __ in view.services()))
     remotes = [view.connections.remote(host) for host in hosts]
     readers = {it.name: it.start([it.node_program, "logs", str(lines), *["--follow"] * follow]) for it in remotes}
     collected: dict[str, list[str]] = {host: [] for host in hosts}

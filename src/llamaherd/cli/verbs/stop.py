@@ -16,7 +16,7 @@ def stop(target: Target, model: Annotated[str, Argument(help="A name from `ps` o
     from llamaherd.errors import Refusal
 
     runner = target.runner
-    view, (models, _) = View(runner.folder, runner), edited_models(runner, None)
+    view, (models, __) = View(runner.folder, runner), edited_models(runner, None)
     served = Library(view).served_names(model)
     listed = [name for name in map(models.drop, served or [entry_for(model)["source"]]) if name]
     if not served and not listed:

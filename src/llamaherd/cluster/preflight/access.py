@@ -92,11 +92,11 @@ def check_become(host: Remote) -> bool:
 
 
 def _parse(output: str) -> FirstLook:
-    _, mark, answer = output.partition(f"{MARK}\n")
+    __, mark, answer = output.partition(f"{MARK}\n")
     if not mark:
         raise HerdError(output.strip() or "no output")
     python, hostname, user, gid, connection, glibc, bits, os_release = answer.split("\n", 7)
-    client, _, server, _ = connection.split() or ["", "", "", ""]
+    client, __, server, __ = connection.split() or ["", "", "", ""]
     return {
         "hostname": hostname,
         "python": python,

@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2013,SC2154 # process ids have no blanks, and the parts before this one set variables
 # Only a k3s that llamaherd installed. The volumes of the user's own pods, in storage/, stay.
 if grep -qsxF "$mark" /etc/rancher/k3s/config.yaml "$units"/k3s*.service && found "k3s"; then
     for unit in k3s.service k3s-agent.service; do

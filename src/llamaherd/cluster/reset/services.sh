@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2154 # the caller sets $data
 units=/etc/systemd/system
 
 # Without its lease, an abandoned trial starts nothing again.

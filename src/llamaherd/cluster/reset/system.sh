@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2154 # the caller sets $data
 mount_dir=$(findmnt --fstab -O x-llamaherd -no TARGET) || :
 if [ "$mount_dir" ] && found "the mount $mount_dir"; then
     for kind in mount automount; do

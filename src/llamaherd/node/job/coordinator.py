@@ -98,7 +98,7 @@ class Coordinator:
         """Say whether any message had come."""
         message = None
         try:
-            for _, message in self._arrived():
+            for __, message in self._arrived():
                 if message["kind"] == "ready":
                     dispatcher.heads[message["head"]].ready = True
                 elif message["kind"] == "answer":

@@ -52,7 +52,7 @@ class Dispatcher:
             part = self.unanswered * speeds[index] / combined
             limit = min(state.slots, max(int(part), 1) if is_fast else int(part / 2))
             while len(state.holding) < limit and len(self._open) < self.unanswered:
-                number, self._open[number] = next(self._prompts)
+                number, self._open[number] = next(self._prompts)  # pylint: disable=stop-iteration-return
                 state.holding.add(number)
                 yield index, number, self._open[number]
             if is_fast and (overdue := self._worth_repeating(state)) is not None:

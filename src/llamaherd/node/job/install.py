@@ -84,7 +84,7 @@ def start(places: Places, job: Job) -> None:
 
 def stop(job: Job) -> None:
     if job["mpi"] and _UNIT.exists():
-        subprocess.run(["systemctl", "stop", _UNIT.name], capture_output=True)
+        subprocess.run(["systemctl", "stop", _UNIT.name], capture_output=True, check=False)
 
 
 def _unit_changes(places: Places, job: Job) -> str:

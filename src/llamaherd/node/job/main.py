@@ -44,7 +44,7 @@ def main() -> None:
     if verb not in verbs:
         sys.exit("usage: llamaherd-job running | watch BATCH")
     if verb in ("supervise", "pod", "pause-service"):  # they have something to tidy up
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        signal.signal(signal.SIGTERM, lambda *__: sys.exit())
     try:
         verbs[verb]()
     except (Failure, OSError, subprocess.CalledProcessError) as failure:
@@ -77,7 +77,7 @@ def _mpi_rank(places: Places, job: Job) -> None:
 
 def _threaded_ranks(places: Places, job: Job) -> None:
     """One machine alone has no firewall of ours, and mpirun cannot be kept from listening on every interface."""
-    boxes: list[queue.SimpleQueue[Any]] = [queue.SimpleQueue() for _ in job["ranks"]]
+    boxes: list[queue.SimpleQueue[Any]] = [queue.SimpleQueue() for __ in job["ranks"]]
     for rank in range(1, len(boxes)):
         threading.Thread(target=_run_rank, args=(places, job, ThreadChannel(rank, boxes))).start()
     _run_rank(places, job, ThreadChannel(0, boxes))

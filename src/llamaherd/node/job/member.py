@@ -35,7 +35,7 @@ class Member:
     def _exchange(self) -> None:
         sent = heartbeat = time.monotonic()
         while True:
-            for _, message in self.channel.arrived():
+            for __, message in self.channel.arrived():
                 if message["kind"] == "stop":
                     return
                 self._handle(message)

@@ -71,7 +71,7 @@ def _admit_mpirun(places: Places, job: Job) -> None:
         while (caller := _accept(listener, "mpirun did not connect"))[1][0] != job["ranks"][0]["address"]:
             caller[0].close()
     with caller[0] as connection:
-        subprocess.run(openmpi.sshd(places, job), stdin=connection.fileno(), stdout=connection.fileno())
+        subprocess.run(openmpi.sshd(places, job), stdin=connection.fileno(), stdout=connection.fileno(), check=False)
 
 
 def _lead(places: Places, job: Job) -> None:

@@ -18,5 +18,5 @@ def normalized(text: str) -> str | None:
 
 def is_open(window: str, clock: str) -> bool:
     """`clock` is a time such as 07:30. A job without a window may always work."""
-    opens, _, closes = window.partition("-")
+    opens, __, closes = window.partition("-")
     return opens <= clock < closes if opens < closes else not closes <= clock < opens

@@ -103,9 +103,9 @@ class Client:
         with self._slots, contextlib.suppress(Failure):
             return self._post(path, body)
         with self._retrying, contextlib.ExitStack() as all_slots:
-            for _ in range(self._slot_count):
+            for __ in range(self._slot_count):
                 all_slots.enter_context(self._slots)
-            for _ in range(_TRIES_ALONE):
+            for __ in range(_TRIES_ALONE):
                 if not self._comes_back():
                     return None
                 with contextlib.suppress(Failure):

@@ -43,7 +43,7 @@ def memory_limits(machine: Machine) -> list[MemoryLimit]:
 def _folders(machine: Machine, controller: str) -> list[str]:
     """This process's group and all above it, since a limit on any of them binds."""
     rows = (line.split(":", 2) for line in machine.read("/proc/self/cgroup").splitlines())
-    groups = {name: path for _, names, path in rows for name in names.split(",")}
+    groups = {name: path for __, names, path in rows for name in names.split(",")}
     is_v1 = controller in groups
     own = groups.get(controller if is_v1 else "", "/")
     folders = []

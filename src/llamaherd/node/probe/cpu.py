@@ -52,7 +52,7 @@ def measure_core_gb_per_s() -> float:
     """What one core moves in a copy, counted in CPU time so that neither a quota nor a busy neighbour shows."""
     source, target = memoryview(b"\1" * COPY_BYTES), memoryview(bytearray(COPY_BYTES))
     seconds = []
-    for _ in range(3):
+    for __ in range(3):
         start = time.process_time()
         target[:] = source
         seconds.append(time.process_time() - start)

@@ -65,6 +65,7 @@ class Machine:
                 errors="replace",
                 env={**os.environ, "LC_ALL": "C", "PATH": path},
                 timeout=COMMAND_SECONDS,
+                check=False,
             )
         except subprocess.TimeoutExpired:
             return Output(False, f"{argv[0]} gave no answer in {COMMAND_SECONDS} s")
@@ -77,7 +78,7 @@ class Machine:
         """From the kernel's table, so that no mount is touched."""
         mounts = []
         for line in self.read("/proc/self/mountinfo").splitlines():
-            own, _, shared = (part.split(" ") for part in line.partition(" - "))
+            own, __, shared = (part.split(" ") for part in line.partition(" - "))
             mounts.append(Mount(unescape(own[3]), unescape(own[4]), shared[0], shared[-1].split(",")))
         return mounts
 
@@ -90,7 +91,7 @@ def unescape(path: str) -> str:
 def fields(text: str, separator: str = ":") -> dict[str, str]:
     """Lines of `name: value`, the usual shape of a file in /proc."""
     pairs = (line.partition(separator) for line in text.splitlines())
-    return {name.strip(): value.strip() for name, _, value in pairs}
+    return {name.strip(): value.strip() for name, __, value in pairs}
 
 
 def is_under(path: str, folder: str) -> bool:

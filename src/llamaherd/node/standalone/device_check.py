@@ -112,7 +112,9 @@ class Device:
         self.buffer_types.append(ggml.backend_dev_buffer_type(handle))
 
     def open(self) -> int:
-        backend: int = self.ggml.backend_dev_init(self.handle, None) or sys.exit("the device could not be opened")
+        backend: int = self.ggml.backend_dev_init(self.handle, None)
+        if not backend:
+            sys.exit("the device could not be opened")
         if self._set_threads:
             CFUNCTYPE(None, c_void_p, c_int)(self._set_threads)(backend, THREADS)
         return backend
@@ -123,7 +125,7 @@ class Graph:
 
     def __init__(self, device: Device) -> None:
         self.device, self.ggml = device, device.ggml
-        self.context, self.weights_context = (self.ggml.init(InitParams(2**19, None, True)) for _ in range(2))
+        self.context, self.weights_context = (self.ggml.init(InitParams(2**19, None, True)) for __ in range(2))
         self.contents: list[tuple[int, array[Any]]] = []
         self.weight, self.buffer_name = 0, ""
 
@@ -176,7 +178,7 @@ class Graph:
 
 def noise(seed: int, count: int, width: int) -> Rows:
     draw = random.Random(seed).uniform
-    return [[draw(-1, 1) for _ in range(width)] for _ in range(count)]
+    return [[draw(-1, 1) for __ in range(width)] for __ in range(count)]
 
 
 def floats(rows: Rows) -> array[float]:
@@ -298,7 +300,9 @@ def main(folder: str, backend: str, name: str | None = None) -> Any:
         ctypes.CDLL(path)  # llama.cpp itself skips a library that will not load, without a word
     except OSError as error:
         sys.exit(str(error))
-    registry = ggml.backend_load(path.encode()) or sys.exit("it found no usable driver")
+    registry = ggml.backend_load(path.encode())
+    if not registry:
+        sys.exit("it found no usable driver")
     devices = [ggml.backend_reg_dev_get(registry, index) for index in range(ggml.backend_reg_dev_count(registry))]
     if name is None:
         return [describe(ggml, device) for device in devices]
