@@ -16,6 +16,7 @@
         name: "{{ 'k3s' if inventory_hostname in __cluster_facts.k3s.servers else 'k3s-agent' }}.service"
         state: restarted
       throttle: 1
+      timeout: "{{ __cluster_settings.k3s_wait_seconds }}"
       when: inventory_hostname in __nvidia_device_plugin_hosts.without_toolkit and not ansible_check_mode
 
     - name: Run the device plugin

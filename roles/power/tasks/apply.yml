@@ -31,6 +31,7 @@
   ansible.builtin.command:
     argv: [sh, -c, "{{ lookup('ansible.builtin.template', 'set.sh.j2', template_vars={'state': __power_host.now}) }}"]
     expand_argument_vars: false
+    removes: /bin/sh # with any such condition, check mode reports the change
   when: __power_host.now.values() is any
   changed_when: true
 

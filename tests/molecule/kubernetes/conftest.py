@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -20,6 +21,6 @@ def play(lab, tmp_path):
         command = ["ansible-playbook", "-i", lab.folder, tmp_path / "play.yml", *arguments]
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
         assert bool(result.returncode) == fails, result.stdout + result.stderr
-        return " ".join((result.stdout + result.stderr).split())
+        return " ".join(re.sub(r"\x1b\[[\d;]*m", "", result.stdout + result.stderr).split())
 
     return run

@@ -68,7 +68,7 @@ def job_phase(kubectl):
 
 def assert_nothing_is_left(lab):
     for host in lab.addresses:
-        leftovers = "pgrep -x 'prterun|prted'; nft list ruleset | grep 18401"
+        leftovers = "pgrep -x 'prterun|prted'; nft list ruleset 2> /dev/null | grep 18401"
         eventually(lambda host=host, leftovers=leftovers: not lab.output(host, leftovers))
 
 
