@@ -23,8 +23,8 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         other, connection = self._task.delegate_to, self._connection
         host = str(other or task_vars["inventory_hostname"])
-        scope = {**task_vars["ansible_delegated_vars"][other], "inventory_hostname": host} if other else task_vars
-        templar = self._templar.copy_with_new_env(available_variables=scope)
+        scope = task_vars["ansible_delegated_vars"][other] if other else task_vars
+        templar = self._templar.copy_with_new_env(available_variables={**scope, "inventory_hostname": host})
         for plugin in filter(None, (connection, connection.become)) if other else ():
             _template_again(plugin, scope, templar)
 
@@ -54,10 +54,8 @@ def _template_again(plugin: Any, scope: dict[str, Any], templar: Any) -> None:
     """Delegation leaves inventory_hostname at the task's own host, which could give that one's address or password."""
     for option, definition in plugin.option_definitions.items():
         for name in (it["name"] for it in definition.get("vars", []) if it["name"] in scope):
-            if definition.get("type", "str").startswith("str"):
-                plugin.set_option(option, str(templar.template(scope[name])))
-            elif definition["type"].startswith("int"):
-                plugin.set_option(option, int(templar.template(scope[name])))
+            if (value := templar.template(scope[name])) != scope[name]:
+                plugin.set_option(option, value)
 
 
 def typed(name: str, value: Any) -> Any:

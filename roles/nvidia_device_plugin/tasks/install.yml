@@ -16,7 +16,7 @@
       ansible.builtin.command:
         argv: "{{ ['/usr/local/bin/k3s', 'kubectl', 'label', '--overwrite', 'node', item.key] + item.value }}"
         removes: /usr/local/bin/k3s # with any such condition, check mode reports the change
-      delegate_to: "{{ __nvidia_device_plugin_plan.server or inventory_hostname }}"
+      delegate_to: "{{ __nvidia_device_plugin_plan.server | default(inventory_hostname, true) }}"
       loop: "{{ __nvidia_device_plugin_plan.labels | dict2items }}"
       changed_when: true
 

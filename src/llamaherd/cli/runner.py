@@ -179,4 +179,5 @@ def _environment(folder: Folder, scratch: str) -> dict[str, str]:
         "ANSIBLE_CACHE_PLUGIN": "memory",
         "ANSIBLE_LOCAL_TEMP": scratch,
         "ANSIBLE_NOCOLOR": "True",
+        "ANSIBLE_FORCE_COLOR": "False",
     }
