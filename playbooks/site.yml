@@ -56,7 +56,10 @@
       block:
         - name: Install packages and the service's user
           ansible.builtin.import_role: {name: llamaherd.cluster.common, tasks_from: install}
-          tags: [common, model, llama_cpp]
+          tags: [common]
+        - name: Add only the users, for a run whose tags leave that out
+          ansible.builtin.import_role: {name: llamaherd.cluster.common, tasks_from: users}
+          tags: [never, model, llama_cpp]
         - name: Export the store
           ansible.builtin.import_role: {name: llamaherd.cluster.nfs_server, tasks_from: install}
           tags: [nfs_server]

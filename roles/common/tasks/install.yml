@@ -10,10 +10,4 @@
   when: __cluster_host.packages | length > 0
 
 - name: Add the users that serve and build
-  ansible.builtin.user:
-    name: "{{ item }}"
-    system: true
-    home: /nonexistent
-    create_home: false
-    shell: /usr/sbin/nologin
-  loop: "{{ __cluster_host.missing_users if __preflight_host.remote.has_own_users else [] }}"
+  ansible.builtin.import_tasks: users.yml
