@@ -16,7 +16,7 @@ SPEED = r"[\d.]+ tokens/s, (\d+) of 512 tokens of context"
 UP, HOME = "\x1b[A", "\x01"
 PROGRAM = f"""
 import sys
-from llamaherd.chat import Chat
+from llamaherd.cli.chat import Chat
 Chat(lambda: sys.argv[1], "key", "small", {CONTEXT}, 0).converse()
 """
 
