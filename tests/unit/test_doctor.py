@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from support import tiny_models
 
 YAML = "controller: {hosts: {here: }}\nnodes: {hosts: {here: }}\n"
 INI = "[controller]\nhere\n\n[nodes]\nhere\n"
@@ -80,3 +81,25 @@ def test_settings_that_would_be_ignored_are_named(doctor):
     assert report["problems"][2].startswith("two: llamaherd_store_dir differs from the controller's")
     assert "tow.yml is not read" in report["notices"][0]
     assert report["notices"][1].startswith("three: it is in neither")
+
+
+def test_a_rehearsal_with_a_model_checks_that_model_and_writes_no_list(doctor, tmp_path):
+    doctor({"hosts.yml": YAML})
+    tiny_models.write(tmp_path / "tiny.gguf")
+    command = [
+        sys.executable,
+        "-m",
+        "llamaherd",
+        "up",
+        tmp_path / "tiny.gguf",
+        "--check",
+        "-v",
+        "--json",
+        "-t",
+        "model",
+    ]
+    result = subprocess.run(command, cwd=tmp_path / "cluster", input="", capture_output=True, text=True, check=False)
+    assert json.loads(result.stdout) == {"changed": True}, result.stderr
+    assert '"name": "tiny"' in result.stderr
+    assert sorted(it.name for it in tmp_path.glob("**/all/*")) == ["local.json"]
+    assert not (tmp_path / "store").exists()

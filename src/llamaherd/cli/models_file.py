@@ -2,8 +2,8 @@
 
 import contextlib
 import io
-import json
 import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -63,10 +63,12 @@ class ModelsFile:
     def readable(self) -> list[dict[str, str]]:
         return [{key: str(value) for key, value in listed.items()} for listed in self.entries]
 
-    @property
-    def plain(self) -> Any:
-        """The entries as ordinary data."""
-        return json.loads(json.dumps(self.entries, default=str))
+    @contextlib.contextmanager
+    def as_draft(self) -> Iterator[str]:
+        """The path of a private copy with the edits, for Ansible's --extra-vars."""
+        with tempfile.NamedTemporaryFile(suffix=".yml", buffering=0) as draft:
+            self._yaml.dump({_VARIABLE: self.entries}, draft)
+            yield draft.name
 
     def drop(self, model: str) -> str | None:
         """Take the entry with this name or source off the list, and return its name."""

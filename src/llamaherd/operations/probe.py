@@ -38,7 +38,7 @@ def probe(play: Play, ansible_core: str, python: str = "auto") -> Result:
 
     try:
         seen = look([python] * (not python.startswith("auto")) + access.PYTHONS)
-        if not access.check_become(host) and host.has_own_users and not play.check_mode:
+        if not access.check_become(host) and host.has_own_users:
             raise Refusal("the roles need root. Set become to true, and become_user to root.")
         if not invalid.keys() & {"llamaherd_data_dir", "llamaherd_store_dir"}:
             trusted_folders.check(host, store_dir)

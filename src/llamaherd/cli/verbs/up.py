@@ -41,7 +41,8 @@ def up(
         edited_models(runner, model, name, add, context=context, users=users)[0] if model or context or users else None
     )
     if check:
-        changed = runner.run("site", *selection, **({"llamaherd_models": models.plain} if models else {})).changed
+        with models.as_draft() if models else contextlib.nullcontext() as draft:
+            changed = runner.run("site", *selection, *[f"--extra-vars=@{draft}"] * bool(draft)).changed
         verdict = "`up` would change what is shown above." if changed else "`up` would change nothing."
         return print_json({"changed": changed}) if as_json else say(verdict)
     with models.saved() if models else contextlib.nullcontext():
