@@ -13,7 +13,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from llamaherd.cluster.play import Play, Result
+from llamaherd.cluster.play import NEEDS_PREFLIGHT, Play, Result
 from llamaherd.errors import HerdError, Refusal
 from llamaherd.progress import progress_line
 
@@ -40,7 +40,7 @@ class ClusterAction(ActionBase):
     def _play(self, task_vars: dict[str, Any]) -> Play:
         def registered(host: str, name: str) -> Any:
             if name not in (variables := task_vars["hostvars"][host]):
-                raise Refusal("This task needs the role llamaherd.cluster.preflight to run before it.")
+                raise Refusal(NEEDS_PREFLIGHT)
             return plain(variables[name])
 
         return Play(

@@ -16,6 +16,7 @@ from llamaherd.remote.store import Records, Store
 from .preflight.variables import Variables
 
 Result = dict[str, Any]  # what a task returns to Ansible
+NEEDS_PREFLIGHT = "This task needs the role llamaherd.cluster.preflight to run before it."
 
 
 class Membership(TypedDict):
@@ -86,7 +87,7 @@ class Play:
     @property
     def cluster(self) -> ClusterFacts:
         if not self.facts:
-            raise Refusal("This task needs the role llamaherd.cluster.preflight to run before it.")
+            raise Refusal(NEEDS_PREFLIGHT)
         return self.facts
 
     def variables(self, host: str) -> Variables:
@@ -136,8 +137,5 @@ class Play:
 
 def diffs(host: str, before: Mapping[str, str], after: Mapping[str, str]) -> list[Diff]:
     """For --diff. Both map a path to its text."""
-    return [
-        Diff(before_header=label, after_header=label, before=before.get(path, ""), after=after.get(path, ""))
-        for path in sorted({*before, *after})
-        if before.get(path, "") != after.get(path, "") and (label := f"{host}:{path}")
-    ]
+    sides = ((f"{host}:{path}", before.get(path, ""), after.get(path, "")) for path in sorted({*before, *after}))
+    return [Diff(before_header=at, after_header=at, before=old, after=new) for at, old, new in sides if old != new]
